@@ -1,0 +1,238 @@
+"""A learned world: encoder, dynamics and decoder behind one interface, and its file."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from pydantic import PositiveInt
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from worldclone.data.episode import Floats, Frames
+from worldclone.data.errors import InputError
+from worldclone.data.files import PathLike, atomic, refuse_existing
+from worldclone.data.frames import fit_size, resize
+from worldclone.models.parts import Codec, Config, Dynamics, State, build_part, default_device
+
+FILE_NAME = "clone.safetensors"
+VERSION = 1
+
+
+class CloneInfo(Config):
+    """How a clone was made."""
+
+    method: str
+    dynamics: str
+    size: tuple[PositiveInt, PositiveInt]
+    actions: list[int]
+    """The action numbers that the data held, in rising order."""
+    preset: str
+    seed: int
+    settings: dict[str, Any]
+    episodes: list[str]
+    """The fingerprints of the episodes that training saw."""
+    notes: dict[str, Any] = {}
+    """What training found: why `auto` chose its method, and the survey's figures."""
+
+
+@dataclass(frozen=True, eq=False)
+class CloneState:
+    """Where B walkers are. Stepping never changes a state, so it can be kept and branched."""
+
+    tensors: State
+
+    @property
+    def latent(self) -> Floats:
+        """(B, D)."""
+        return self.tensors["latent"].cpu().numpy().copy()
+
+    def __len__(self) -> int:
+        return len(self.tensors["latent"])
+
+    def __getitem__(self, rows: Any) -> "CloneState":
+        """The chosen walkers, by a number, slice, mask or list of numbers (repeats allowed)."""
+        index = torch.as_tensor(np.atleast_1d(np.arange(len(self))[rows]))
+        return CloneState({name: value[index] for name, value in self.tensors.items()})
+
+
+class Clone:
+    """NumPy in and out. Frames are uint8 (..., H, W, 3); actions are the data's own numbers."""
+
+    def __init__(self, codec: Codec, dynamics: Dynamics, info: CloneInfo) -> None:
+        self.codec, self.dynamics, self.info = codec, dynamics, info
+        self._parts = nn.ModuleDict({"codec": codec, "dynamics": dynamics}).eval()
+        self._parts.requires_grad_(False)
+        self._known = np.array(info.actions)
+        self.to(default_device())
+
+    def to(self, device: str | torch.device) -> "Clone":
+        self.device = torch.device(device)
+        self._parts.to(self.device)
+        return self
+
+    def rollout(self, frames: ArrayLike, actions: ArrayLike, seed: int = 0) -> Frames:
+        """(B, C, H, W, 3), (B, C-1+N) → the N frames that follow, (B, N, H, W, 3)."""
+        frames, actions = np.asarray(frames), np.asarray(actions)
+        batch, context = self._check_frames(frames)
+        if actions.ndim != 2 or len(actions) != batch or actions.shape[1] < context - 1:
+            raise InputError(
+                "actions",
+                f"the shape is {actions.shape}, for {batch}×{context} frames",
+                f"Give ({batch}, {context - 1} + N): those between the frames, then N more.",
+            )
+        state = self.start(frames, actions[:, : context - 1], seed)
+        latents, _ = self.run(state, actions[:, context - 1 :])
+        return resize(self.decode(latents), frames.shape[2:4])
+
+    @torch.inference_mode()
+    def encode(self, frames: ArrayLike, actions: ArrayLike) -> Floats:
+        """(B, C, H, W, 3), (B, C-1) → (B, C, D). Latent t depends on frames up to t."""
+        return self.codec.encode(*self._context(frames, actions)).cpu().numpy()
+
+    @torch.inference_mode()
+    def confidence(self, frames: ArrayLike, actions: ArrayLike) -> Floats | None:
+        """(B,) from 0 to 1: how sure the encoder is of the last pose. None for latent methods."""
+        _, confidence = self.codec.context(*self._context(frames, actions))
+        return None if confidence is None else confidence.cpu().numpy()
+
+    @torch.inference_mode()
+    def start(self, frames: ArrayLike, actions: ArrayLike, seed: int = 0) -> CloneState:
+        """(B, C, H, W, 3), (B, C-1) → the state at the last frame."""
+        pictures, indices = self._context(frames, actions)
+        latents, _ = self.codec.context(pictures, indices)
+        return CloneState(self.dynamics.start(latents, indices, seed))
+
+    @torch.inference_mode()
+    def step(self, state: CloneState, actions: ArrayLike) -> CloneState:
+        """(B,) → the state one step later."""
+        return CloneState(self.dynamics.step(state.tensors, self._indices(actions, (len(state),))))
+
+    @torch.inference_mode()
+    def run(self, state: CloneState, actions: ArrayLike) -> tuple[Floats, CloneState]:
+        """(B, N) → the N next latents (B, N, D), and the last state. Draws no frames."""
+        steps = np.shape(actions)[-1] if np.ndim(actions) else 1
+        indices = self._indices(actions, (len(state), steps))
+        if not steps:
+            return state.latent[:, None][:, :0], state
+        latents, tensors = self.dynamics.run(state.tensors, indices)
+        return latents.cpu().numpy(), CloneState(tensors)
+
+    @torch.inference_mode()
+    def decode(self, latents: CloneState | ArrayLike) -> Frames:
+        """A state, or latents (..., D) → frames (..., H, W, 3) at the clone's own size."""
+        if isinstance(latents, CloneState):
+            values = latents.tensors["latent"]
+        else:
+            values = torch.tensor(np.ascontiguousarray(latents, np.float32), device=self.device)
+        shape = (*values.shape[:-1], *self.info.size, 3)
+        if not values.numel():
+            return np.empty(shape, np.uint8)
+        return self.codec.decode(values.reshape(-1, values.shape[-1])).cpu().numpy().reshape(shape)
+
+    def save(self, path: PathLike) -> None:
+        """Write the self-contained file. An existing one is never replaced."""
+        path = Path(path).expanduser()
+        refuse_existing(path)
+        tensors = {k: v.cpu().contiguous().clone() for k, v in self._parts.state_dict().items()}
+        header: dict[str, Any] = {"version": VERSION, "info": self.info.model_dump(mode="json")}
+        for name, part in (("codec", self.codec), ("dynamics", self.dynamics)):
+            header[name] = {"kind": part.kind, "spec": part.spec.model_dump(mode="json")}
+        header["checksum"] = _checksum(tensors)
+        with atomic(path) as scratch:
+            scratch.write_bytes(save(tensors, {"worldclone": json.dumps(header)}))
+
+    def __repr__(self) -> str:
+        info = self.info
+        return f"Clone({info.method}, {info.dynamics}, {info.size[0]}×{info.size[1]})"
+
+    def _context(self, frames: ArrayLike, actions: ArrayLike) -> tuple[Tensor, Tensor]:
+        frames = np.asarray(frames)
+        batch, context = self._check_frames(frames)
+        pictures = torch.from_numpy(resize(frames, self.info.size).copy()).to(self.device)
+        return pictures, self._indices(actions, (batch, context - 1))
+
+    def _check_frames(self, frames: Frames) -> tuple[int, int]:
+        size = self.info.size
+        if not (
+            frames.dtype == np.uint8
+            and frames.ndim == 5
+            and frames.size
+            and frames.shape[4] == 3
+            and fit_size(frames.shape[2:4], max(size)) == size
+        ):
+            raise InputError(
+                "frames",
+                f"they are {frames.dtype} of shape {frames.shape}",
+                f"Give uint8 of shape (batch, frames, {size[0]}, {size[1]}, 3), or of that aspect.",
+            )
+        return frames.shape[0], frames.shape[1]
+
+    def _indices(self, actions: ArrayLike, shape: tuple[int, ...]) -> Tensor:
+        actions = np.asarray(actions)
+        if actions.shape != shape or (actions.size and actions.dtype.kind not in "iu"):
+            raise InputError(
+                "actions",
+                f"they are {actions.dtype} of shape {actions.shape}",
+                f"Give integers of shape {shape}.",
+            )
+        indices = np.searchsorted(self._known[:-1], actions)
+        unknown = self._known[indices] != actions
+        if unknown.any():
+            raise InputError(
+                "actions",
+                f"the clone never saw action {actions[unknown][0]}",
+                f"Use {self.info.actions}, or train on data that has it.",
+            )
+        return torch.from_numpy(indices).to(self.device)
+
+
+def clone_file(path: PathLike) -> Path:
+    """The file of a clone that is named by its file or its folder."""
+    path = Path(path).expanduser()
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def load(path: PathLike, device: str | torch.device | None = None) -> Clone:
+    """Open a clone from its file or its folder."""
+    file = clone_file(path)
+    if not file.is_file():
+        raise InputError(file, "there is no such clone", "Make one with `worldclone train`.")
+    try:
+        with safe_open(file, "pt") as stored:
+            header = json.loads(stored.metadata()["worldclone"])
+            if header["version"] > VERSION:
+                raise InputError(
+                    file,
+                    f"it has format version {header['version']}, and this release reads {VERSION}",
+                    "Upgrade worldclone.",
+                )
+            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+        if _checksum(tensors) != header["checksum"]:
+            raise ValueError("the weights fail their checksum")
+        # Building a network draws random weights, which must not disturb the caller's seed.
+        with torch.random.fork_rng(devices=[]):
+            parts = {name: build_part(**header[name]) for name in ("codec", "dynamics")}
+        nn.ModuleDict(parts).load_state_dict(tensors)
+        info = CloneInfo.model_validate(header["info"])
+    except InputError:
+        raise
+    except (SafetensorError, KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            file,
+            f"it is damaged, or not a clone ({str(error).partition(chr(10))[0]})",
+            "Copy it again, or make one with `worldclone train`.",
+        ) from error
+    return Clone(parts["codec"], parts["dynamics"], info).to(device or default_device())
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy())
+    return digest.hexdigest()

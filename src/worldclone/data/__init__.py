@@ -1,0 +1,1 @@
+"""Episodes and their storage. Imports nothing else of worldclone."""

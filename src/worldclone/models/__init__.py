@@ -1,0 +1,1 @@
+"""Networks and losses. No files, no printing."""

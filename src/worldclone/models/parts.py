@@ -1,0 +1,88 @@
+"""What every method provides: an encoder and a decoder (together a codec), and dynamics."""
+
+from abc import ABC, abstractmethod
+from importlib import import_module
+from typing import Any, ClassVar
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+State = dict[str, Tensor]
+"""All that dynamics remember. Every tensor has the batch first; `state["latent"]` is (B, D)."""
+
+# The names are stored in clone files, so they never change.
+PARTS = {
+    "autoencoder": "autoencoder.Autoencoder",
+    "diffusion": "diffusion.DiffusionDynamics",
+    "direct": "direct.DirectDynamics",
+    "pose": "pose_codec.PoseCodec",
+    "motion": "motion.MotionDynamics",
+}
+
+
+class Config(BaseModel):
+    """Settings and shapes: immutable, and strict about unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Part(nn.Module):
+    """A network that its spec and its `state_dict` rebuild."""
+
+    kind: ClassVar[str]
+    Spec: ClassVar[type[Config]]
+
+    def __init__(self, spec: Any) -> None:
+        super().__init__()
+        self.spec = spec
+
+
+class Codec(Part, ABC):
+    """The encoder and the decoder, which are trained together. Actions are indices from 0."""
+
+    @abstractmethod
+    def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
+        """uint8 (B, C, H, W, 3), (B, C-1) → (B, C, D). Latent t depends on frames up to t."""
+
+    @abstractmethod
+    def decode(self, latents: Tensor) -> Tensor:
+        """(N, D) → uint8 (N, H, W, 3), for any N in bounded memory."""
+
+    def context(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor | None]:
+        """As `encode`, to start a rollout: (B, C, D) latents, which may use all C frames.
+
+        Also the confidence (B,) in the last latent, from 0 to 1, where the encoder has one.
+        """
+        return self.encode(frames, actions), None
+
+
+class Dynamics(Part, ABC):
+    """State and action → next state. A state is never changed in place."""
+
+    @abstractmethod
+    def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
+        """(B, C, D), (B, C-1) → the state at the last latent. `seed` fixes any later noise."""
+
+    @abstractmethod
+    def step(self, state: State, action: Tensor) -> State:
+        """(B,) → the next state."""
+
+    def run(self, state: State, actions: Tensor) -> tuple[Tensor, State]:
+        """(B, N) → the N next latents (B, N, D), and the last state."""
+        latents = []
+        for action in actions.unbind(1):
+            state = self.step(state, action)
+            latents.append(state["latent"])
+        return torch.stack(latents, 1), state
+
+
+def build_part(kind: str, spec: dict[str, Any]) -> Any:
+    """An untrained part, from what a clone file says of it."""
+    module, name = PARTS[kind].split(".")
+    part: type[Part] = getattr(import_module(f"worldclone.models.{module}"), name)
+    return part(part.Spec.model_validate(spec))
+
+
+def default_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")

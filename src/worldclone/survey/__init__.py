@@ -1,0 +1,1 @@
+"""Pose discovery from frames and actions alone."""
