@@ -1,0 +1,29 @@
+"""Importing simulators that may be missing, or may lack OpenGL."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+
+from worldclone.data.errors import InputError
+
+
+@contextmanager
+def starting(world: str, extra: str, libraries: str) -> Iterator[None]:
+    """Turn a failure to import a simulator or open its display into advice."""
+    try:
+        with redirect_stderr(io.StringIO()):  # the old `gym` prints a notice when imported
+            yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            world,
+            f"the package {error.name} is not installed",
+            f'Run: pip install "worldclone[{extra}]"',
+        ) from error
+    except Exception as error:  # each OpenGL binding fails with an exception type of its own
+        raise InputError(
+            world,
+            f"OpenGL did not start ({type(error).__name__}: {error})",
+            f"On Debian or Ubuntu, run: sudo apt-get install {libraries}",
+        ) from error

@@ -1,0 +1,131 @@
+"""Memory Maze (Pasukonis et al., 2022) under MuJoCo, held on one map."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import sys
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldclone.data.errors import InputError
+from worldclone.worlds.extras import starting
+from worldclone.worlds.floor import Floor, Pose, walls_from_rows, wrap
+from worldclone.worlds.settings import Settings
+from worldclone.worlds.world import Frames, PlanarWorld
+
+CELL = 2.0  # metres
+BALL_RADIUS = 0.2  # metres
+HIDDEN_GROUP = 3  # MuJoCo draws the geoms of groups 0 to 2
+VIEW_MARGIN = 1.05  # widens the view when deciding what lies outside it
+
+
+class MemoryMaze(PlanarWorld):
+    """The package's own scene and camera, with a walker that we place. Poses are in metres."""
+
+    # What the simulator's walker covers per action at full speed.
+    default_step = 0.5
+    default_turn = 18.4
+    has_physics = True
+
+    def __init__(self, settings: Settings, cells: int) -> None:
+        _check_physics(settings)
+        # `memory_maze` would choose EGL everywhere, but it exists on Linux only.
+        os.environ.setdefault("MUJOCO_GL", "egl" if sys.platform == "linux" else "glfw")
+        with starting(settings.name, "memory-maze", "libegl1 libgl1-mesa-dri"):
+            import mujoco
+            from dm_control.mujoco import Camera
+            from memory_maze import tasks
+
+            mujoco.GLContext(1, 1).free()
+        self._mujoco = mujoco
+
+        logging.getLogger("absl").setLevel(logging.ERROR)  # each reset warns of a harmless joint
+        self.env = tasks._memory_maze(
+            cells,
+            n_targets=cells // 3,
+            time_limit=math.inf,
+            target_color_in_image=False,
+            seed=settings.map_seed,
+        )
+        self.env.reset()  # the only one, as each draws a new map
+        physics = self.env.physics
+        self._model, self._data = physics.model.ptr, physics.data.ptr
+        self._substeps = round(self.env.control_timestep() / physics.timestep())
+
+        height, width = settings.size
+        buffer = self._model.vis.global_
+        if height > buffer.offheight or width > buffer.offwidth:
+            raise InputError(
+                "size",
+                f"Memory Maze draws at most {buffer.offheight} by {buffer.offwidth} pixels",
+                "Choose a smaller size.",
+            )
+        self._camera = Camera(physics, height, width, "walker/egocentric")
+        self._camera_id = self._model.camera("walker/egocentric").id
+        half_height = math.tan(math.radians(self._model.cam_fovy[self._camera_id]) / 2)
+        self._half_width = VIEW_MARGIN * half_height * width / height
+        self._planes = np.flatnonzero(self._model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)
+
+        rows = str(self.env.task._maze_arena.maze.entity_layer).splitlines()
+        corner = -len(rows) * CELL / 2
+        floor = Floor(walls_from_rows(rows, " PG"), (corner, corner), CELL, BALL_RADIUS)
+        super().__init__(settings, floor, longest_step=CELL)
+        self._moving = mujoco.MjData(self._model)  # kept apart, so drawing never disturbs physics
+
+    def place(self, pose: Pose) -> None:
+        """Put the walker down, at rest."""
+        super().place(pose)
+        self._mujoco.mj_resetData(self._model, self._moving)
+        self._moving.qpos = _joints(*pose)
+
+    def advance(self, action: int) -> None:
+        """Take a fixed step, or with physics drive the ball as the package's actions do."""
+        if not self.settings.physics:
+            super().advance(action)
+            return
+        move = self.moves[action]
+        self._moving.ctrl = (-move.ahead, -move.turn)
+        self._mujoco.mj_step(self._model, self._moving, self._substeps)
+        x, y, _, steer, _ = self._moving.qpos.tolist()
+        self.pose = Pose(x, y, wrap(-steer))
+
+    def render(self, poses: NDArray[np.float32]) -> Frames:
+        """Poses (N, 3) -> frames (N, H, W, 3)."""
+        frames = np.empty((len(poses), *self.settings.size, 3), np.uint8)
+        for frame, pose in zip(frames, poses.tolist(), strict=True):
+            self._data.qpos = _joints(*pose)
+            self._mujoco.mj_kinematics(self._model, self._data)
+            self._mujoco.mj_camlight(self._model, self._data)
+            self._model.geom_group[self._planes] = HIDDEN_GROUP * self._out_of_view()
+            frame[:] = self._camera.render()
+        return frames
+
+    def _out_of_view(self) -> NDArray[np.bool_]:
+        """Which planes lie wholly to one side of the view; MuJoCo would send them all to OpenGL."""
+        right, _, back = self._data.cam_xmat[self._camera_id].reshape(3, 3).T
+        outward = np.stack([right, -right]) + self._half_width * back
+        centres = self._data.geom_xpos[self._planes] - self._data.cam_xpos[self._camera_id]
+        edges = self._data.geom_xmat[self._planes].reshape(-1, 3, 3)[:, :, :2]
+        reach = (np.abs(outward @ edges) * self._model.geom_size[self._planes, None, :2]).sum(2)
+        return np.asarray((centres @ outward.T > reach).any(1))
+
+    def close(self) -> None:
+        """Free the scene and its OpenGL context."""
+        self.env.physics.free()
+
+
+def _joints(x: float, y: float, heading: float) -> tuple[float, ...]:
+    """The walker's joints: x, y, z, steering (which counts clockwise) and roll."""
+    return x, y, 0.0, -heading, 0.0
+
+
+def _check_physics(settings: Settings) -> None:
+    own_step = settings.step in (None, MemoryMaze.default_step)
+    own_turn = settings.turn in (None, MemoryMaze.default_turn)
+    if settings.physics and not (own_step and own_turn):
+        raise InputError("physics", "it sets the step and the turn itself", "Leave out both.")
+    if settings.physics and any(name.startswith("strafe") for name in settings.moves):
+        raise InputError("physics", "the ball cannot roll sideways", "Leave out the strafe moves.")

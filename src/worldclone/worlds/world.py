@@ -1,0 +1,134 @@
+"""What a world offers, and the part that all worlds on a floor plan share."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import asdict
+from itertools import islice
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldclone.data.episode import Episode
+from worldclone.data.errors import InputError
+from worldclone.worlds.explorer import POLICIES
+from worldclone.worlds.floor import Floor, Pose
+from worldclone.worlds.moves import MOVES
+from worldclone.worlds.settings import Settings
+
+Frames = NDArray[np.uint8]
+
+
+class World(Protocol):
+    """A simulator with discrete actions that is seen through a camera."""
+
+    action_names: tuple[str, ...]
+
+    def reset(self, rng: np.random.Generator) -> Frames:
+        """Start anew at a random place -> frame (H, W, 3)."""
+
+    def step(self, action: int) -> Frames:
+        """Take one action -> frame (H, W, 3)."""
+
+    def episode(self, rng: np.random.Generator, steps: int, policy: str) -> Episode:
+        """Start anew and follow a policy. The result depends on the arguments alone."""
+
+    def describe(self) -> dict[str, Any]:
+        """What rebuilds this world, as JSON."""
+
+    def close(self) -> None:
+        """Release the simulator."""
+
+
+class PlanarWorld(ABC):
+    """A world whose frame depends on the walker's pose alone. Subclasses give `render`."""
+
+    default_step: ClassVar[float]  # in the units of the poses
+    default_turn: ClassVar[float]  # degrees
+    has_physics: ClassVar[bool] = False
+    pose: Pose
+
+    def __init__(self, settings: Settings, floor: Floor, longest_step: float) -> None:
+        if settings.physics and not self.has_physics:
+            raise InputError(settings.name, "this world has no physics", "Leave out physics.")
+        self.settings = settings
+        self.floor = floor
+        self.action_names = settings.moves
+        self.moves = [MOVES[name] for name in settings.moves]
+        self.step_length = float(self.default_step if settings.step is None else settings.step)
+        self.turn_degrees = float(self.default_turn if settings.turn is None else settings.turn)
+        self.turn_angle = math.radians(self.turn_degrees)
+        if not longest_step / 100 <= self.step_length <= longest_step:
+            raise InputError(
+                "step",
+                f"{self.step_length} does not suit {settings.name}",
+                f"Give {longest_step / 100:g} to {longest_step:g}.",
+            )
+
+    @abstractmethod
+    def render(self, poses: NDArray[np.float32]) -> Frames:
+        """Poses (N, 3) -> frames (N, H, W, 3)."""
+
+    def place(self, pose: Pose) -> None:
+        """Put the walker down, at rest."""
+        self.pose = pose
+
+    def advance(self, action: int) -> None:
+        """Take one action without drawing. A blocked step leaves the whole pose unchanged."""
+        move = self.moves[action]
+        target = move.apply(self.pose, self.step_length, self.turn_angle)
+        if not move.travels or self.allows(target):
+            self.pose = target
+
+    def allows(self, target: Pose) -> bool:
+        """Whether the walker may step from where it is to `target`."""
+        return self.floor.allows(self.pose, target)
+
+    def observe(self) -> Frames:
+        """What the walker sees now -> frame (H, W, 3)."""
+        frame: Frames = self.render(np.array([self.pose], np.float32))[0]
+        return frame
+
+    def reset(self, rng: np.random.Generator) -> Frames:
+        """Start anew at a random place -> frame (H, W, 3)."""
+        self.place(self.floor.random_pose(rng))
+        return self.observe()
+
+    def step(self, action: int) -> Frames:
+        """Take one action -> frame (H, W, 3)."""
+        self.advance(action)
+        return self.observe()
+
+    def walk(
+        self, rng: np.random.Generator, steps: int, policy: str
+    ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """Start anew and follow a policy without drawing -> actions (T,), poses (T+1, 3)."""
+        self.place(self.floor.random_pose(rng))
+        actions, poses = [], [self.pose]
+        for action in islice(POLICIES[policy](self, rng), steps):
+            self.advance(action)
+            actions.append(action)
+            poses.append(self.pose)
+        return np.array(actions, np.int64), np.array(poses, np.float32)
+
+    def episode(self, rng: np.random.Generator, steps: int, policy: str) -> Episode:
+        """Start anew and follow a policy, drawing each distinct pose once."""
+        actions, poses = self.walk(rng, steps, policy)
+        distinct, index = np.unique(poses, axis=0, return_inverse=True)
+        return Episode(self.render(distinct)[index.ravel()], actions, poses)
+
+    def describe(self) -> dict[str, Any]:
+        """The settings with the step and turn in use, and the floor plan."""
+        return asdict(self.settings) | {
+            "size": [int(side) for side in self.settings.size],
+            "map_seed": int(self.settings.map_seed),
+            "step": self.step_length,
+            "turn": self.turn_degrees,
+            "moves": list(self.action_names),
+            "plan": self.floor.describe(),
+        }
+
+    def close(self) -> None:  # noqa: B027 (most worlds hold nothing)
+        """Release the simulator."""
