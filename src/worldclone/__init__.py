@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from worldclone.data.episode import Episode
     from worldclone.data.errors import InputError
     from worldclone.data.recording import Recording
+    from worldclone.evaluation.evaluate import evaluate
     from worldclone.training.train import train
     from worldclone.worlds.record import record
 
-__all__ = ["Clone", "Episode", "InputError", "Recording", "load", "record", "train"]
+__all__ = ["Clone", "Episode", "InputError", "Recording", "evaluate", "load", "record", "train"]
 
 # Imported on first use, so that `--help` does not wait for PyTorch.
 _HOMES = {
@@ -19,6 +20,7 @@ _HOMES = {
     "Episode": "data.episode",
     "InputError": "data.errors",
     "Recording": "data.recording",
+    "evaluate": "evaluation.evaluate",
     "load": "clone",
     "record": "worlds.record",
     "train": "training.train",

@@ -1,0 +1,1 @@
+"""Measuring clones on held-out episodes, and the report (docs/evaluation.md)."""

@@ -1,0 +1,74 @@
+"""The formulas: errors, their summary, and the faithful horizon."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from worldclone.data.episode import Floats, Frames
+
+HALF_RANGE = 127.5
+"""Pixel values per unit on the scale [-1, 1]."""
+CHUNK_VALUES = 1 << 20
+CONFIDENCE_LEVEL = 0.95
+RUNNING_FRAMES = 10
+FAITHFUL_SHARE = 0.25
+"""Of the mean frame's error: a rollout whose running error passes it is lost."""
+
+
+def frame_errors(predicted: Frames | Floats, true: Frames) -> Floats:
+    """(N, H, W, 3) or one frame for all, and (N, H, W, 3) → the MSE on [-1, 1] of each, (N,)."""
+    predicted = np.broadcast_to(predicted, true.shape)
+    errors = np.empty(len(true))
+    chunk = max(1, CHUNK_VALUES // true[0].size)
+    for start in range(0, len(true), chunk):
+        part = slice(start, start + chunk)
+        difference = np.subtract(predicted[part], true[part], dtype=np.float32)
+        errors[part] = np.square(difference, out=difference).mean((1, 2, 3))
+    return errors / HALF_RANGE**2
+
+
+def summarise(errors: Floats, episodes: NDArray[np.integer]) -> dict[str, Any]:
+    """Errors (windows, steps) and each window's episode → the figures of the protocol."""
+    per_window = errors.mean(1)
+    return {
+        "mean": float(per_window.mean()),
+        "median": float(np.median(per_window)),
+        "interval": clustered_interval(per_window, episodes),
+        "per_step": errors.mean(0).tolist(),
+        "per_step_median": np.median(errors, 0).tolist(),
+        "per_window": per_window.tolist(),
+    }
+
+
+def clustered_interval(values: Floats, episodes: NDArray[np.integer]) -> list[float] | None:
+    """A t interval for the mean that counts episodes, not their overlapping windows, as draws."""
+    _, cluster = np.unique(episodes, return_inverse=True)
+    count = cluster.max() + 1
+    if count < 2:
+        return None
+    mean = values.mean()
+    shares = np.bincount(cluster, values - mean) / len(values)
+    standard_error = np.sqrt(count / (count - 1) * np.square(shares).sum())
+    half = stdtrit(count - 1, (1 + CONFIDENCE_LEVEL) / 2) * standard_error
+    return [max(0.0, float(mean - half)), float(mean + half)]
+
+
+def faithful_steps(errors: Floats, threshold: float) -> int:
+    """(N,) → the steps before the running error first passes `threshold`; N if it never does."""
+    sums = np.convolve(errors, np.ones(RUNNING_FRAMES))[: len(errors)]
+    lost = sums / np.minimum(np.arange(len(errors)) + 1, RUNNING_FRAMES) > threshold
+    return int(lost.argmax()) if lost.any() else len(errors)
+
+
+def faithful_horizon(steps: list[int], lengths: list[int]) -> dict[str, Any]:
+    """The median of `steps`. It is censored if longer episodes could have raised it."""
+    unbeaten = np.equal(steps, lengths)
+    median = float(np.median(steps))
+    return {
+        "median": median,
+        "censored": bool(np.median(np.where(unbeaten, np.inf, steps)) > median),
+        "steps": steps,
+        "lengths": lengths,
+    }

@@ -1,0 +1,113 @@
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from worldclone import InputError, evaluate
+
+QUICK = {"long_rollouts": 0, "probe_frames": 0}
+
+
+def test_a_perfect_clone_has_perfect_figures(toy):
+    results = evaluate(toy.clone(sure=0.75), toy.recording([200] * 6), windows=20)
+    (clone,) = json.loads(json.dumps(results, allow_nan=False))["clones"]
+    assert clone["rollout_mse"]["per_step"] == [0] * 48
+    assert clone["faithful_horizon"]["median"] == 201 - 15
+    assert clone["faithful_horizon"]["censored"]
+    assert clone["position_error"]["median"] < 1e-9
+    assert clone["probe_mse"] < 0.005
+    assert clone["confidence"]["mean"] == 0.75
+    assert results["notes"] == []
+
+
+def test_errors_match_the_formula_on_the_listed_windows(toy):
+    data, clone = toy.recording([90, 40, 70]), toy.clone(good_steps=3)
+    results = evaluate(clone, data, context=4, horizon=20, windows=70, **QUICK)
+    mean_frame = np.concatenate([episode.frames for episode in data]).mean(0)
+    expected = {"clone": [], "mean_frame": [], "last_frame": []}
+    for index, start in results["protocol"]["windows"]:
+        frames, actions = data[index].frames[start:][:24], data[index].actions[start:][:23]
+        guesses = clone.rollout(frames[None, :4], actions[None])[0], mean_frame, frames[3]
+        for errors, guess in zip(expected.values(), guesses, strict=True):
+            errors.append(np.square((guess / 127.5 - 1) - (frames[4:] / 127.5 - 1)).mean((1, 2, 3)))
+    found = {"clone": results["clones"][0]["rollout_mse"], **results["baselines"]}
+    for name, errors in expected.items():
+        assert found[name]["per_step"] == pytest.approx(np.mean(errors, 0), rel=1e-4)
+        assert found[name]["mean"] == pytest.approx(np.mean(errors), rel=1e-4)
+        assert found[name]["median"] == pytest.approx(np.median(np.mean(errors, 1)), rel=1e-4)
+
+
+def test_windows_are_distinct_seeded_and_independent_of_the_clones(toy):
+    data = toy.recording([100] * 4)
+
+    def windows(clones, seed):
+        return evaluate(clones, data, windows=30, seed=seed, **QUICK)["protocol"]["windows"]
+
+    first = windows(toy.clone(), 0)
+    assert len({tuple(window) for window in first}) == 30
+    assert {episode for episode, _ in first} == {0, 1, 2, 3}
+    assert first == windows([toy.clone("vae"), toy.clone()], 0) != windows(toy.clone(), 1)
+
+
+def test_the_faithful_horizon_follows_the_failure_in_episodes_of_any_length(toy):
+    data = toy.recording([300, 20, 300, 250, 10, 280])
+    results = evaluate(toy.clone(good_steps=100), data, windows=1, probe_frames=0)
+    horizon = results["clones"][0]["faithful_horizon"]
+    assert horizon["lengths"] == [286, 286, 266, 236, 6]
+    assert horizon["steps"][-1] == 6
+    assert 100 <= horizon["median"] < 120
+    # Had the short episode gone on, the median would have been the next higher one.
+    assert horizon["censored"]
+    results = evaluate(toy.clone(good_steps=100), data, windows=1, long_rollouts=4, probe_frames=0)
+    assert not results["clones"][0]["faithful_horizon"]["censored"]
+
+
+def test_a_long_horizon_does_not_hold_its_frames(toy):
+    data, clone = toy.recording([1100], size=(32, 32)), toy.clone(size=(32, 32))
+    tracemalloc.start()
+    results = evaluate(clone, data, horizon=1000, windows=16, **QUICK)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(results["clones"][0]["rollout_mse"]["per_step"]) == 1000
+    assert peak < 16 * 1000 * 32 * 32 * 3 / 3
+
+
+def test_training_episodes_are_refused(toy):
+    data = toy.recording([70] * 3)
+    clones = [toy.clone("vae"), toy.clone(episodes=[data[2].fingerprint()])]
+    with pytest.raises(InputError, match="survey was trained on episode 2"):
+        evaluate(clones, data)
+
+
+def test_shortfalls_of_the_data_are_noted(toy):
+    data = toy.recording([64, 5, 0], size=(8, 8), poses=False)
+    results = evaluate([toy.clone(size=(8, 8)), toy.clone()], data)
+    assert [clone["name"] for clone in results["clones"]] == ["survey #1", "survey #2"]
+    assert results["protocol"]["windows"] == [[0, 0], [0, 1], [0, 2]]
+    for clone in results["clones"]:
+        assert clone["rollout_mse"]["mean"] == 0
+        assert clone["rollout_mse"]["interval"] is clone["probe_mse"] is None
+    for words in ("2 of them", "only 3 of the 200", "one episode", "at 4×4", "has poses"):
+        assert words in " ".join(results["notes"])
+
+
+@pytest.mark.parametrize(
+    ("size", "options", "words"),
+    [
+        ((4, 4), {"horizon": 57}, "longest episode has 71 frames"),
+        ((4, 4), {"context": 0}, "context: it is 0"),
+        ((4, 4), {"seed": -1}, "seed: it is -1"),
+        ((2, 4), {}, "its frames are 4×4, and those of survey are 2×4"),
+        ((8, 8), {}, "its frames are 4×4, and those of survey are 8×8"),
+    ],
+)
+def test_what_cannot_be_measured_is_refused(toy, size, options, words):
+    with pytest.raises(InputError, match=words):
+        evaluate(toy.clone(size=size), toy.recording([70]), **options)
+
+
+def test_unknown_actions_are_refused(toy, tmp_path):
+    np.savez(tmp_path / "0.npz", frames=np.zeros((71, 4, 4, 3), np.uint8), actions=[3, 4] * 35)
+    with pytest.raises(InputError, match=r"has action 4, and survey knows only \[3, 5, 8\]"):
+        evaluate(toy.clone(), tmp_path)
