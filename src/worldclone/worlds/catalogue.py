@@ -52,7 +52,7 @@ def make_settings(
     """Check a world's name or drawing and its options, without starting it."""
     name, drawing = os.fspath(world), None
     if name not in WORLDS:
-        if not os.path.isfile(name):
+        if not Path(name).is_file():
             raise InputError(
                 name,
                 "this is neither a world nor a file",

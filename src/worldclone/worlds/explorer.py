@@ -15,6 +15,7 @@ from worldclone.worlds.moves import MOVES, Move
 
 ACTION_NOISE = 0.08  # share of a journey's actions that are drawn at random
 COST_NOISE = 1.0  # the most that is added to a cell's cost, so that routes differ
+GOAL_REACH = (8, 50)  # steps; a goal lies within a reach drawn log-uniformly from these
 CONTACT_SHARE = 0.11  # share of all actions that walls should refuse; a walk lags a little behind
 OTHER_GAIT_SHARE = 0.3  # share of wall visits made backwards or sideways, where the moves allow
 SLACK = math.radians(20)  # how far the heading may point off the next waypoint
@@ -35,6 +36,21 @@ class Walker(Protocol):
     turn_angle: float
 
 
+def neighbours(cells: set[Cell], cell: Cell) -> list[Cell]:
+    """Those of `cells` that share an edge with a cell."""
+    i, j = cell
+    return [near for near in ((i + 1, j), (i - 1, j), (i, j + 1), (i, j - 1)) if near in cells]
+
+
+def within_reach(cells: set[Cell], start: Cell, reach: int) -> list[Cell]:
+    """The cells to which a route of at most `reach` cells leads."""
+    found, rim = {start}, {start}
+    for _ in range(reach):
+        rim = {near for cell in rim for near in neighbours(cells, cell)} - found
+        found |= rim
+    return sorted(found)
+
+
 def noisy_a_star(cells: set[Cell], start: Cell, goal: Cell, rng: random.Random) -> list[Cell]:
     """A nearly shortest route that leaves out `start`; empty if there is none."""
     frontier = [(0.0, 0.0, start, start)]
@@ -44,9 +60,8 @@ def noisy_a_star(cells: set[Cell], start: Cell, goal: Cell, rng: random.Random) 
         if here in came_from:
             continue
         came_from[here] = before
-        i, j = here
-        for near in ((i + 1, j), (i - 1, j), (i, j + 1), (i, j - 1)):
-            if near in cells and near not in came_from:
+        for near in neighbours(cells, here):
+            if near not in came_from:
                 total = cost + 1 + COST_NOISE * rng.random()
                 remaining = abs(near[0] - goal[0]) + abs(near[1] - goal[1])
                 heapq.heappush(frontier, (total + remaining, total, near, here))
@@ -81,7 +96,7 @@ class Explorer:
     def __iter__(self) -> Iterator[int]:
         while True:
             before = self.taken
-            yield from self.journey(self.rng.choice(self.walker.floor.roomy_cells))
+            yield from self.journey(self.choose_goal())
             if self.taken == before or self.wants_contact():
                 yield from self.visit_wall()
 
@@ -104,14 +119,24 @@ class Explorer:
         """The action that turns to one side (left is 1), or the only one that turns."""
         return self.turns[side if side in self.turns else -side]
 
+    def cell(self) -> Cell:
+        """The nearest cell in whose middle the walker fits."""
+        floor = self.walker.floor
+        here = floor.cell_at(*self.walker.pose[:2])
+        if here in self.cells:
+            return here
+        return min(floor.roomy_cells, key=lambda cell: math.dist(cell, here))
+
+    def choose_goal(self) -> Cell:
+        """Mostly a near cell: routes to far ones crowd the main passages and starve dead ends."""
+        steps = math.exp(self.rng.uniform(*map(math.log, GOAL_REACH)))
+        reach = math.ceil(steps * self.walker.step_length / self.walker.floor.cell)
+        return self.rng.choice(within_reach(self.cells, self.cell(), reach))
+
     def journey(self, goal: Cell) -> Iterator[int]:
         """Walk to a cell, and plan again after each wall on the way."""
-        floor = self.walker.floor
         for _ in range(4):  # a goal that four attempts miss is given up
-            start = floor.cell_at(*self.walker.pose[:2])
-            if start not in self.cells:
-                start = min(floor.roomy_cells, key=lambda cell: math.dist(cell, start))
-            for cell in noisy_a_star(self.cells, start, goal, self.rng):
+            for cell in noisy_a_star(self.cells, self.cell(), goal, self.rng):
                 yield from self.approach(cell)
                 if self.blocked:
                     yield from self.turn_free(self.forward)

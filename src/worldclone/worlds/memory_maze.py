@@ -10,11 +10,12 @@ import sys
 import numpy as np
 from numpy.typing import NDArray
 
+from worldclone.data.episode import Frames
 from worldclone.data.errors import InputError
 from worldclone.worlds.extras import starting
 from worldclone.worlds.floor import Floor, Pose, walls_from_rows, wrap
 from worldclone.worlds.settings import Settings
-from worldclone.worlds.world import Frames, PlanarWorld
+from worldclone.worlds.world import PlanarWorld
 
 CELL = 2.0  # metres
 BALL_RADIUS = 0.2  # metres

@@ -11,14 +11,12 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from worldclone.data.episode import Episode
+from worldclone.data.episode import Episode, Frames
 from worldclone.data.errors import InputError
 from worldclone.worlds.explorer import POLICIES
 from worldclone.worlds.floor import Floor, Pose
 from worldclone.worlds.moves import MOVES
 from worldclone.worlds.settings import Settings
-
-Frames = NDArray[np.uint8]
 
 
 class World(Protocol):

@@ -1,0 +1,78 @@
+"""A scene of textured blocks, and the camera that `raycast` draws it with."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldclone.data.episode import Floats, Frames
+from worldclone.worlds import raycast
+
+Colour = tuple[float, float, float]  # red, green and blue from 0 to 1
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Textures (S, S, 3) from 0 to 1, S a power of two. A fourth channel cuts holes where it is 0."""
+
+    side: Floats
+    top: Floats  # and bottom
+
+
+@dataclass(frozen=True)
+class Camera:
+    """An upright camera. It looks up or down by shifting its lens, so verticals stay vertical."""
+
+    size: tuple[int, int]  # height and width in pixels
+    field_of_view: float  # degrees, from top to bottom
+    look_down: float = 0.0  # degrees
+
+
+class Scene:
+    """Unit cubes under a sky. `grid[y, x, z]` is 0 for air and n for `blocks[n - 1]`; z is up."""
+
+    def __init__(
+        self, grid: NDArray[np.integer], blocks: Sequence[Block], horizon: Colour, zenith: Colour
+    ) -> None:
+        self.horizon, self.zenith = np.array(horizon), np.array(zenith)
+        faces = np.array([[_mip_maps(block.side), _mip_maps(block.top)] for block in blocks])
+        texels = np.concatenate([np.zeros_like(faces[:1]), faces])
+        self._voxels = raycast.Voxels(
+            grid=np.ascontiguousarray(grid, np.uint16),
+            heights=((grid > 0) * np.arange(1, grid.shape[2] + 1)).max(2),
+            see_through=(texels == 0).any((1, 2)),
+            texels=texels,
+            resolution=len(blocks[0].side),
+        )
+
+    def render(self, camera: Camera, eyes: Floats) -> Frames:
+        """Eyes (N, 4) as x, y, z, heading, over the grid -> frames (N, H, W, 3), on all cores."""
+        height, width = camera.size
+        focal = height / 2 / math.tan(math.radians(camera.field_of_view) / 2)
+        horizon = height / 2 - focal * math.tan(math.radians(camera.look_down))
+        elevation = np.arctan((horizon - np.arange(height) - 0.5) / focal)
+        blend = np.clip(elevation / (math.pi / 4), 0, 1)[:, None]
+        sky = raycast.pack(self.horizon + blend * (self.zenith - self.horizon))
+        frames = np.empty((len(eyes), height, width, 3), np.uint8)
+        eyes = np.ascontiguousarray(eyes, np.float64)
+        raycast.render(self._voxels, sky, focal, horizon, eyes, frames)
+        return frames
+
+
+def _mip_maps(texture: Floats) -> NDArray[np.uint64]:
+    """Texture (S, S, 3 or 4) -> it and its halvings down to one texel, each column by column."""
+    solid = texture[..., 3:] if texture.shape[2] == 4 else np.ones_like(texture[..., :1])
+    level = np.concatenate([texture[..., :3] * solid, solid], 2).transpose(1, 0, 2)
+    levels = []
+    while True:
+        colour, cover = level[..., :3], level[..., 3]
+        packed = raycast.pack(colour / np.maximum(cover, 1e-9)[..., None])
+        levels.append((packed * (cover >= 0.5)).ravel())
+        if len(level) == 1:
+            return np.concatenate(levels)
+        half = len(level) // 2
+        level = level.reshape(half, 2, half, 2, 4).mean((1, 3))
