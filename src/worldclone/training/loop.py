@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -10,10 +11,16 @@ from torch import Tensor, nn
 
 from worldclone import progress
 from worldclone.models.parts import Config
+from worldclone.training.soap import Soap
+
+OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adam": partial(torch.optim.AdamW, fused=True),
+    "soap": Soap,
+}
 
 
 class Schedule(Config):
-    """Adam with a linear warm-up, then a linear decay to `final_ratio` of the rate."""
+    """An optimiser with a linear warm-up, then a linear decay to `final_ratio` of the rate."""
 
     steps: PositiveInt
     learning_rate: PositiveFloat
@@ -22,10 +29,22 @@ class Schedule(Config):
     betas: tuple[float, float] = (0.9, 0.99)
     weight_decay: NonNegativeFloat = 0.0
     max_gradient_norm: PositiveFloat = 1.0
+    optimiser: Literal["adam", "soap"] = "adam"
+    bfloat16: bool = False
+    """Allow `mixed_precision`."""
 
     def factor(self, step: int) -> float:
         decay = 1 - (1 - self.final_ratio) * step / self.steps
         return min((step + 1) / (self.warmup + 1), decay)
+
+
+def mixed_precision(schedule: Schedule, device: torch.device) -> torch.autocast:
+    """Multiply matrices in bfloat16, if the schedule allows it and the hardware has it."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16 and native)
 
 
 class Diverged(ArithmeticError):
@@ -50,12 +69,11 @@ def fit(
 
     `groups` are optimiser groups, for parameters that need rates of their own.
     """
-    optimiser = torch.optim.AdamW(
+    optimiser = OPTIMISERS[schedule.optimiser](
         groups or [p for p in model.parameters() if p.requires_grad],
         lr=schedule.learning_rate,
         betas=schedule.betas,
         weight_decay=schedule.weight_decay,
-        fused=True,
     )
     rates = [group["lr"] for group in optimiser.param_groups]
     parameters = [p for group in optimiser.param_groups for p in group["params"]]
@@ -76,7 +94,8 @@ def fit(
         # Taken before the update: only weights that have given a finite loss count as good.
         if step % SNAPSHOT_STEPS == 0:
             good = _snapshot(model)
-        optimiser.step()
+        with mixed_precision(schedule, loss.device):
+            optimiser.step()
         running += (value - running) / min(step + 1, SNAPSHOT_STEPS)
     model.eval()
     return running

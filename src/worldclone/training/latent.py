@@ -1,0 +1,163 @@
+"""The methods `vae` and `grwm`: train an autoencoder, then encode the episodes once."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from worldclone import progress
+from worldclone.models import losses
+from worldclone.models.autoencoder import Autoencoder, AutoencoderSpec, TemporalShape
+from worldclone.models.cnn import CnnShape, to_unit
+from worldclone.models.parts import Codec, Config
+from worldclone.training.clips import POOL_BYTES, Batch, Clips, Walk
+from worldclone.training.corpus import Corpus
+from worldclone.training.loop import Schedule, fit, mixed_precision
+
+# The latents and their copy for calibration then fit where the frames were.
+LATENT_BYTES = POOL_BYTES // 4
+
+
+@dataclass(frozen=True)
+class Representation:
+    """What a method finds, and all that dynamics learn from."""
+
+    codec: Codec
+    trajectories: list[Walk]
+    """float32 latents (T+1, D) and action indices (T,), for each episode."""
+    dynamics: str
+    """The dynamics that suit these latents best."""
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+class AutoencoderSettings(Config):
+    """What `vae` and `grwm` share."""
+
+    latent: PositiveInt
+    features: PositiveInt
+    """The numbers that the CNN gives for a frame."""
+    cnn: CnnShape
+    reconstruction: PositiveFloat
+    """The weight of the mean absolute error, on pixels in [-1, 1]."""
+    kl: NonNegativeFloat
+    schedule: Schedule
+
+
+class VaeSettings(Config):
+    frames: PositiveInt
+    """The batch: single frames, all of them decoded."""
+
+
+class GrwmSettings(Config):
+    temporal: TemporalShape
+    clips: int = Field(ge=2)
+    clip_length: int = Field(ge=2)
+    decoded: PositiveInt
+    """The frames of each clip that are decoded, and that uniformity compares."""
+    projection: NonNegativeInt
+    """The size of the projection head's output; 0 for no head."""
+    slowness: NonNegativeFloat
+    uniformity: NonNegativeFloat
+    pairs: Literal["all", "adjacent"]
+
+
+def train_vae(
+    corpus: Corpus, shared: AutoencoderSettings, vae: VaeSettings, device: torch.device
+) -> Autoencoder:
+    model = _build(corpus, shared, None).to(device)
+    clips = _frame_clips(corpus, device)
+
+    def loss_at(step: int) -> Tensor:
+        frames, actions, _ = clips.draw(vae.frames, 1)
+        with mixed_precision(shared.schedule, device):
+            mean, log_variance = model.posterior(frames, actions)
+            return _vae_loss(model, shared, frames[:, 0], mean[:, 0], log_variance[:, 0])
+
+    fit("autoencoder", model, loss_at, shared.schedule)
+    return model
+
+
+def train_grwm(
+    corpus: Corpus, shared: AutoencoderSettings, grwm: GrwmSettings, device: torch.device
+) -> Autoencoder:
+    model = _build(corpus, shared, grwm.temporal)
+    head = nn.Linear(shared.latent, grwm.projection) if grwm.projection else nn.Identity()
+    both = nn.ModuleDict({"codec": model, "projection": head}).to(device)
+    clips = _frame_clips(corpus, device)
+
+    def loss_at(step: int) -> Tensor:
+        batch = clips.draw(grwm.clips, grwm.clip_length)
+        some = _spread_frames(batch, min(grwm.decoded, grwm.clip_length))
+        with mixed_precision(shared.schedule, device):
+            mean, log_variance = model.posterior(batch.values, batch.actions)
+            chosen = (part[some].flatten(0, 1) for part in (batch.values, mean, log_variance))
+            loss = _vae_loss(model, shared, *chosen)
+        points = F.normalize(head(mean), dim=-1)
+        slow = losses.slowness(points, batch.valid, grwm.pairs == "adjacent")
+        return loss + grwm.slowness * slow + grwm.uniformity * losses.uniformity(points[some])
+
+    fit("autoencoder", both, loss_at, shared.schedule)
+    return model
+
+
+@torch.no_grad()
+def encode_corpus(codec: Autoencoder, corpus: Corpus, device: torch.device) -> list[Walk]:
+    """The latents of every episode, or of as many, chosen at random, as `LATENT_BYTES` hold."""
+    trajectories: list[Walk] = []
+    room = LATENT_BYTES
+    order = torch.randperm(len(corpus), generator=torch.Generator().manual_seed(0))
+    moving = [index for index in order.tolist() if len(corpus.actions[index])]
+    for index in progress.track(moving, "encoding"):
+        episode = corpus[index]
+        frames, actions = (
+            torch.tensor(a, device=device) for a in (episode.frames, episode.actions)
+        )
+        latents = codec.encode(frames[None], actions[None])[0].contiguous().cpu().numpy()
+        trajectories.append((latents, episode.actions))
+        room -= latents.nbytes
+        if room <= 0:
+            break
+    return trajectories
+
+
+def _build(
+    corpus: Corpus, shared: AutoencoderSettings, temporal: TemporalShape | None
+) -> Autoencoder:
+    spec = AutoencoderSpec(
+        size=corpus.size,
+        actions=len(corpus.action_numbers),
+        latent=shared.latent,
+        features=shared.features,
+        cnn=shared.cnn,
+        temporal=temporal,
+    )
+    return Autoencoder(spec)
+
+
+def _frame_clips(corpus: Corpus, device: torch.device) -> Clips:
+    return Clips(lambda index: (corpus[index].frames, corpus.actions[index]), len(corpus), device)
+
+
+def _spread_frames(batch: Batch, count: int) -> tuple[Tensor, Tensor]:
+    """An index (B, count) of frames that lie evenly over each clip, at a random phase."""
+    clips, device = len(batch.valid), batch.valid.device
+    shares = (torch.arange(count, device=device) + torch.rand(clips, 1, device=device)) / count
+    lengths = batch.valid.sum(1, keepdim=True)
+    times = (shares * lengths).long().minimum(lengths - 1)
+    return torch.arange(clips, device=device)[:, None], times
+
+
+def _vae_loss(
+    model: Autoencoder,
+    shared: AutoencoderSettings,
+    frames: Tensor,
+    mean: Tensor,
+    log_variance: Tensor,
+) -> Tensor:
+    """uint8 (N, H, W, 3), (N, D), (N, D) → L_recon + β L_KL."""
+    sample = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+    reconstruction = F.l1_loss(model.decoder(sample), to_unit(frames))
+    return shared.reconstruction * reconstruction + shared.kl * losses.kl(mean, log_variance)

@@ -1,0 +1,103 @@
+"""Every hyperparameter: a preset, and over it the user's own TOML file."""
+
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from worldclone.data.errors import InputError, check_choice
+from worldclone.data.files import PathLike
+from worldclone.models.backbone import BackboneShape
+from worldclone.models.parts import Config
+from worldclone.training.dynamics import DiffusionTraining, DirectTraining
+from worldclone.training.latent import AutoencoderSettings, GrwmSettings, VaeSettings
+
+PRESETS = ("tiny", "demo", "fast", "full", "paper")
+MAX_CONFIG_BYTES = 1 << 16
+
+Overrides = PathLike | Mapping[str, Any] | None
+"""A TOML file, or the nested dictionary that it would hold."""
+
+
+class Settings(Config):
+    autoencoder: AutoencoderSettings
+    vae: VaeSettings
+    grwm: GrwmSettings
+    backbone: BackboneShape
+    diffusion: DiffusionTraining
+    direct: DirectTraining
+
+
+def load_settings(preset: str = "fast", config: Overrides = None) -> Settings:
+    """The preset, with the keys that `config` gives replaced."""
+    check_choice("preset", preset, PRESETS)
+    settings = Settings.model_validate(_preset(preset))
+    if config is None:
+        return settings
+    source = "config" if isinstance(config, Mapping) else config
+    changes = config if isinstance(config, Mapping) else _read(Path(config).expanduser())
+    known = settings.model_dump()
+    try:
+        return Settings.model_validate(_merged(known, changes))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            hint = "".join(f"Did you mean {near}? " for near in _nearest(key, _keys(known)))
+            raise InputError(
+                source, f"{key} is not a setting", f"{hint}docs/training.md lists them all."
+            ) from error
+        raise InputError(
+            source, f"{key}: {problem['msg']}", "Change it, or leave it to the preset."
+        ) from error
+
+
+def _preset(name: str) -> dict[str, Any]:
+    """A preset's file gives only what differs from its `base`."""
+    values = tomllib.loads((files(__package__) / "presets" / f"{name}.toml").read_text("utf-8"))
+    return _merged(_preset(values.pop("base")), values) if "base" in values else values
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise ValueError(f"it is longer than {MAX_CONFIG_BYTES >> 10} KiB")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(
+            path, f"it cannot be read ({error.strerror})", "Check the path."
+        ) from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(
+            path, f"it is not a settings file ({error})", "Save it as TOML, encoded in UTF-8."
+        ) from error
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = _merged(base[key], value) if both_tables else value
+    return merged
+
+
+def _keys(table: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """The dotted name of every table and value."""
+    keys = []
+    for key, value in table.items():
+        keys.append(prefix + key)
+        if isinstance(value, Mapping):
+            keys += _keys(value, f"{prefix}{key}.")
+    return keys
+
+
+def _nearest(key: str, keys: list[str]) -> list[str]:
+    """The right name in the wrong table is likelier than a misspelling."""
+    misplaced = [known for known in keys if known.split(".")[-1] == key.split(".")[-1]]
+    return get_close_matches(key, misplaced or keys, n=1, cutoff=0 if misplaced else 0.5)
