@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldclone.data.episode import Floats, Frames
+from worldclone.data.errors import InputError
 from worldclone.worlds import raycast
 
 Colour = tuple[float, float, float]  # red, green and blue from 0 to 1
@@ -17,7 +18,7 @@ Colour = tuple[float, float, float]  # red, green and blue from 0 to 1
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Textures (S, S, 3) from 0 to 1, S a power of two. A fourth channel cuts holes where it is 0."""
+    """Textures (S, S, 3) from 0 to 1, S a power of two. A 0 in a fourth channel cuts a hole."""
 
     side: Floats
     top: Floats  # and bottom
@@ -51,6 +52,8 @@ class Scene:
 
     def render(self, camera: Camera, eyes: Floats) -> Frames:
         """Eyes (N, 4) as x, y, z, heading, over the grid -> frames (N, H, W, 3), on all cores."""
+        if not np.isfinite(eyes).all():  # the compiled loops check no index
+            raise InputError("poses", "some are not finite", "Give finite numbers.")
         height, width = camera.size
         focal = height / 2 / math.tan(math.radians(camera.field_of_view) / 2)
         horizon = height / 2 - focal * math.tan(math.radians(camera.look_down))

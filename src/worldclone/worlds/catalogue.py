@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from worldclone.data.errors import InputError
+from worldclone.data.files import PathLike
 from worldclone.worlds.drawing import read_drawing
 from worldclone.worlds.moves import DEFAULT_MOVES
 from worldclone.worlds.settings import Settings
@@ -43,7 +45,7 @@ def entry_of(settings: Settings) -> Entry:
 
 
 def make_settings(
-    world: str | os.PathLike[str],
+    world: PathLike,
     *,
     size: int | Sequence[int] = 64,
     moves: str | Sequence[str] | None = None,
@@ -52,13 +54,15 @@ def make_settings(
     """Check a world's name or drawing and its options, without starting it."""
     name, drawing = os.fspath(world), None
     if name not in WORLDS:
-        if not Path(name).is_file():
+        path = Path(name).expanduser()
+        if not path.is_file():
+            hint = "".join(f"Did you mean {near}? " for near in get_close_matches(name, WORLDS, 1))
             raise InputError(
                 name,
                 "this is neither a world nor a file",
-                f"Use one of {', '.join(WORLDS)}, or a text file that draws a maze.",
+                f"{hint}Use one of {', '.join(WORLDS)}, or a text file that draws a maze.",
             )
-        name, drawing = DRAWN, read_drawing(Path(name))
+        name, drawing = DRAWN, read_drawing(path)
     if isinstance(moves, str):
         moves = moves.lower().replace(",", " ").split()
     return Settings(
@@ -78,7 +82,7 @@ def build(settings: Settings) -> World:
 
 
 def make_world(
-    world: str | os.PathLike[str],
+    world: PathLike,
     *,
     size: int | Sequence[int] = 64,
     map_seed: int = 0,

@@ -5,11 +5,10 @@ from __future__ import annotations
 import codecs
 from pathlib import Path
 
-import numpy as np
 from scipy import ndimage
 
 from worldclone.data.errors import InputError
-from worldclone.worlds.floor import walls_from_rows
+from worldclone.worlds.floor import is_closed, walls_from_rows
 
 WALLS = "#0123456789"
 MAX_CELLS = 128  # along either side
@@ -57,10 +56,10 @@ def _check_layout(rows: list[str], source: str) -> None:
         raise InputError(source, "it draws no floor", _LEGEND)
     if max(len(rows), len(rows[0])) > MAX_CELLS:
         raise InputError(source, "the maze is too large", f"Keep each side to {MAX_CELLS} cells.")
-    floor = ~walls_from_rows(rows, ".")
-    if np.count_nonzero(floor[1:-1, 1:-1]) < np.count_nonzero(floor):
+    walls = walls_from_rows(rows, ".")
+    if not is_closed(walls):
         raise InputError(source, "the maze is open at its edge", "Draw walls all around it.")
-    if (parts := ndimage.label(floor)[1]) > 1:
+    if (parts := ndimage.label(~walls)[1]) > 1:
         raise InputError(
             source,
             f"the floor falls into {parts} parts that no passage joins",

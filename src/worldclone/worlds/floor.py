@@ -28,6 +28,11 @@ def walls_from_rows(rows: Sequence[str], floor: str) -> NDArray[np.bool_]:
     return np.array([[char not in floor for char in row] for row in reversed(rows)])
 
 
+def is_closed(walls: NDArray[np.bool_]) -> bool:
+    """Whether walls (Y, X) run all around the edge."""
+    return bool(walls[[0, -1]].all() and walls[:, [0, -1]].all())
+
+
 class Floor:
     """A grid of square cells, closed by walls on every side, and the walker's radius.
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import os
 import sys
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from worldclone.data.episode import Frames
 from worldclone.data.errors import InputError
 from worldclone.worlds.extras import starting
-from worldclone.worlds.floor import Floor, Pose, walls_from_rows, wrap
+from worldclone.worlds.floor import Floor, Pose, is_closed, walls_from_rows, wrap
 from worldclone.worlds.settings import Settings
 from worldclone.worlds.world import PlanarWorld
 
@@ -37,44 +37,30 @@ class MemoryMaze(PlanarWorld):
         os.environ.setdefault("MUJOCO_GL", "egl" if sys.platform == "linux" else "glfw")
         with starting(settings.name, "memory-maze", "libegl1 libgl1-mesa-dri"):
             import mujoco
-            from dm_control.mujoco import Camera
+            from dm_control import mjcf
             from memory_maze import tasks
 
-            mujoco.GLContext(1, 1).free()
+            env = tasks._memory_maze(cells, cells // 3, math.inf, seed=settings.map_seed)
         self._mujoco = mujoco
-
-        logging.getLogger("absl").setLevel(logging.ERROR)  # each reset warns of a harmless joint
-        self.env = tasks._memory_maze(
-            cells,
-            n_targets=cells // 3,
-            time_limit=math.inf,
-            target_color_in_image=False,
-            seed=settings.map_seed,
-        )
-        self.env.reset()  # the only one, as each draws a new map
-        physics = self.env.physics
-        self._model, self._data = physics.model.ptr, physics.data.ptr
-        self._substeps = round(self.env.control_timestep() / physics.timestep())
+        env.physics.free()  # we keep its task and compile one map, as each `reset` draws a new one
+        walls = _draw_map(env)
+        self._physics = mjcf.Physics.from_mjcf_model(env.task.root_entity.mjcf_model)
+        self._model, self._data = self._physics.model.ptr, self._physics.data.ptr
+        self._substeps = env.task.physics_steps_per_control_step
 
         height, width = settings.size
-        buffer = self._model.vis.global_
-        if height > buffer.offheight or width > buffer.offwidth:
-            raise InputError(
-                "size",
-                f"Memory Maze draws at most {buffer.offheight} by {buffer.offwidth} pixels",
-                "Choose a smaller size.",
-            )
-        self._camera = Camera(physics, height, width, "walker/egocentric")
+        self._model.vis.global_.offheight, self._model.vis.global_.offwidth = height, width
+        self._renderer = mujoco.Renderer(self._model, height, width)
         self._camera_id = self._model.camera("walker/egocentric").id
         half_height = math.tan(math.radians(self._model.cam_fovy[self._camera_id]) / 2)
         self._half_width = VIEW_MARGIN * half_height * width / height
         self._planes = np.flatnonzero(self._model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)
 
-        rows = str(self.env.task._maze_arena.maze.entity_layer).splitlines()
-        corner = -len(rows) * CELL / 2
-        floor = Floor(walls_from_rows(rows, " PG"), (corner, corner), CELL, BALL_RADIUS)
+        corner = -len(walls) * CELL / 2
+        floor = Floor(walls, (corner, corner), CELL, BALL_RADIUS)
         super().__init__(settings, floor, longest_step=CELL)
         self._moving = mujoco.MjData(self._model)  # kept apart, so drawing never disturbs physics
+        self.place(self.pose)
 
     def place(self, pose: Pose) -> None:
         """Put the walker down, at rest."""
@@ -101,7 +87,8 @@ class MemoryMaze(PlanarWorld):
             self._mujoco.mj_kinematics(self._model, self._data)
             self._mujoco.mj_camlight(self._model, self._data)
             self._model.geom_group[self._planes] = HIDDEN_GROUP * self._out_of_view()
-            frame[:] = self._camera.render()
+            self._renderer.update_scene(self._data, self._camera_id)
+            self._renderer.render(out=frame)
         return frames
 
     def _out_of_view(self) -> NDArray[np.bool_]:
@@ -114,8 +101,17 @@ class MemoryMaze(PlanarWorld):
         return np.asarray((centres @ outward.T > reach).any(1))
 
     def close(self) -> None:
-        """Free the scene and its OpenGL context."""
-        self.env.physics.free()
+        """Free the OpenGL context."""
+        self._renderer.close()
+
+
+def _draw_map(env: Any) -> NDArray[np.bool_]:
+    """Draw a map as `reset` does -> walls (Y, X). At 3×3, half lack a wall and are drawn again."""
+    while True:
+        env.task.initialize_episode_mjcf(env.random_state)
+        walls = walls_from_rows(str(env.task._maze_arena.maze.entity_layer).splitlines(), " PG")
+        if is_closed(walls):
+            return walls
 
 
 def _joints(x: float, y: float, heading: float) -> tuple[float, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from worldclone.worlds.settings import Settings
 from worldclone.worlds.world import PlanarWorld
 
 CELL = 0.25  # metres; every wall of the levels in use lies on this grid
+LONGEST_STEP = 0.7  # metres, as in its fast levels; from 0.8 the agent could pass through walls
 
 
 class MiniWorld(PlanarWorld):
@@ -24,6 +25,7 @@ class MiniWorld(PlanarWorld):
 
     default_step = 0.15
     default_turn = 15.0
+    _compiled: ClassVar[object] = None  # whose map the package's one display list holds
 
     def __init__(self, settings: Settings, level: str) -> None:
         height, width = settings.size
@@ -39,7 +41,8 @@ class MiniWorld(PlanarWorld):
                 obs_width=width, obs_height=height, window_width=1, window_height=1
             )
         self.env.reset(seed=int(settings.map_seed))  # the only one, as each draws a new map
-        super().__init__(settings, _floor_of(self.env), longest_step=self.env.agent.radius)
+        MiniWorld._compiled = self.env
+        super().__init__(settings, _floor_of(self.env), LONGEST_STEP)
 
     def allows(self, target: Pose) -> bool:
         """MiniWorld's own test against walls and objects."""
@@ -48,6 +51,10 @@ class MiniWorld(PlanarWorld):
 
     def render(self, poses: NDArray[np.float32]) -> Frames:
         """Poses (N, 3) -> frames (N, H, W, 3)."""
+        if MiniWorld._compiled is not self.env:
+            self.env.shadow_window.switch_to()
+            self.env._render_static()
+            MiniWorld._compiled = self.env
         frames = np.empty((len(poses), *self.settings.size, 3), np.uint8)
         for frame, (x, y, heading) in zip(frames, poses.tolist(), strict=True):
             self.env.agent.pos, self.env.agent.dir = np.array([x, 0.0, -y]), heading

@@ -26,7 +26,8 @@ SIDE_LIGHTS = (46, 60, 38, 53)  # on faces that look east, west, north and south
 SIDE, TOP = 0, 1
 NEAREST = 1e-6  # blocks; keeps a depth that we divide by from zero
 
-_inline = njit(inline="always", error_model="numpy")
+# LLVM does the inlining, because Numba's own leaves atomic reference counts in the inner loops.
+_inline = njit(forceinline=True, error_model="numpy")
 
 
 class Voxels(NamedTuple):

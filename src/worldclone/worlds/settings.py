@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from numbers import Integral
 
-from worldclone.data.errors import InputError
+from worldclone.data.errors import InputError, check_choice
 from worldclone.worlds.moves import DEFAULT_MOVES, MOVES
 
 MIN_SIZE, MAX_SIZE = 8, 1024  # pixels
@@ -48,8 +48,7 @@ class Settings:
 
     def _check_moves(self) -> None:
         for name in self.moves:
-            if name not in MOVES:
-                raise InputError("moves", f"{name!r} is unknown", f"Use {', '.join(MOVES)}.")
+            check_choice("moves", name, MOVES)
             if self.moves.count(name) > 1:
                 raise InputError("moves", f"{name!r} is listed twice", "List each move once.")
         if "forward" not in self.moves or not {"left", "right"} & set(self.moves):

@@ -16,7 +16,7 @@ from worldclone.data.errors import InputError
 from worldclone.worlds.explorer import POLICIES
 from worldclone.worlds.floor import Floor, Pose
 from worldclone.worlds.moves import MOVES
-from worldclone.worlds.settings import Settings
+from worldclone.worlds.settings import Settings, require_whole
 
 
 class World(Protocol):
@@ -46,7 +46,6 @@ class PlanarWorld(ABC):
     default_step: ClassVar[float]  # in the units of the poses
     default_turn: ClassVar[float]  # degrees
     has_physics: ClassVar[bool] = False
-    pose: Pose
 
     def __init__(self, settings: Settings, floor: Floor, longest_step: float) -> None:
         if settings.physics and not self.has_physics:
@@ -64,6 +63,7 @@ class PlanarWorld(ABC):
                 f"{self.step_length} does not suit {settings.name}",
                 f"Give {longest_step / 100:g} to {longest_step:g}.",
             )
+        self.pose = Pose(*floor.centre(floor.roomy_cells[0]), 0.0)
 
     @abstractmethod
     def render(self, poses: NDArray[np.float32]) -> Frames:
@@ -96,6 +96,7 @@ class PlanarWorld(ABC):
 
     def step(self, action: int) -> Frames:
         """Take one action -> frame (H, W, 3)."""
+        require_whole("action", action, 0, len(self.moves) - 1)
         self.advance(action)
         return self.observe()
 
@@ -128,5 +129,5 @@ class PlanarWorld(ABC):
             "plan": self.floor.describe(),
         }
 
-    def close(self) -> None:  # noqa: B027 (most worlds hold nothing)
+    def close(self) -> None:  # noqa: B027
         """Release the simulator."""

@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from worldclone.data.errors import InputError
+from worldclone.worlds import make_world
+
+
+@pytest.mark.parametrize(
+    ("world", "package", "extra"),
+    [("memory-maze-9", "mujoco", "memory-maze"), ("miniworld-maze-s3", "pyglet", "miniworld")],
+)
+def test_a_missing_package_names_the_install_command(monkeypatch, world, package, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(InputError, match=rf'pip install "worldclone\[{extra}\]"'):
+        make_world(world)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="hides Linux's EGL drivers")
+@pytest.mark.parametrize(
+    ("world", "package"), [("memory-maze-3", "memory_maze"), ("miniworld-maze-s3", "miniworld")]
+)
+def test_missing_opengl_names_the_install_command(tmp_path, world, package):
+    if not find_spec(package):
+        pytest.skip(f"needs {package}")
+    code = (
+        f"import worldclone\ntry: worldclone.record({world!r}, 'data', episodes=1)\n"
+        "except worldclone.InputError as error: print(error)"
+    )
+    no_drivers = os.environ | {"MUJOCO_GL": "egl", "__EGL_VENDOR_LIBRARY_DIRS": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=no_drivers, capture_output=True, text=True
+    )
+    assert "apt-get install libegl1" in done.stdout
+    assert "Traceback" not in done.stderr

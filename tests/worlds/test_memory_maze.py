@@ -1,0 +1,72 @@
+from dataclasses import replace
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from worldclone.worlds import make_world
+from worldclone.worlds.floor import Pose
+
+pytestmark = pytest.mark.skipif(not find_spec("memory_maze"), reason="needs memory-maze")
+
+MOVES = ["noop", "forward", "left", "right", "forward-left", "forward-right"]  # the package's order
+
+
+@pytest.fixture(scope="module")
+def world():
+    made = make_world("memory-maze-9", size=32, map_seed=3, moves=MOVES)
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="module")
+def package(world):
+    """A short run of the untouched package on the same seed, and where its walker was."""
+    from memory_maze import tasks
+
+    env = tasks.memory_maze_9x9(
+        seed=3, camera_resolution=32, target_color_in_image=False, global_observables=True
+    )
+    actions = [1, 1, 4, 4, 2, 2, 2, 0, 1, 1, 5, 3, 1, 1, 1, 1]
+    seen = [env.reset().observation, *(env.step(action).observation for action in actions)]
+    env.physics.free()
+    places = np.array([each["agent_pos"] for each in seen]) * 2 - 9  # from cells to metres
+    headings = [np.arctan2(*each["agent_dir"][::-1]) for each in seen]
+    return SimpleNamespace(
+        actions=actions,
+        frames=np.array([each["image"] for each in seen]),
+        poses=np.column_stack([places, headings]),
+        layout=seen[0]["maze_layout"],
+    )
+
+
+def test_the_map_and_the_frames_are_those_of_the_package(world, package):
+    assert np.array_equal(~world.floor.walls[1:-1, 1:-1], package.layout)
+    difference = np.abs(world.render(package.poses).astype(int) - package.frames)
+    assert difference.mean() < 0.2  # its ball bobs by a fraction of a millimetre
+
+
+def test_physics_follows_the_package_and_starts_afresh(world, package, monkeypatch):
+    monkeypatch.setattr(world, "settings", replace(world.settings, physics=True))
+    runs = []
+    for _ in range(2):
+        world.place(Pose(*package.poses[0]))
+        runs.append([(world.step(action), world.pose)[1] for action in package.actions])
+    assert runs[0] == runs[1]
+    assert np.array(runs[0]) == pytest.approx(package.poses[1:], abs=0.02)
+
+
+def test_a_pose_gives_the_same_bytes_in_any_order_and_with_nothing_skipped(world, monkeypatch):
+    episode = world.episode(np.random.default_rng(0), 80, "explore")
+    monkeypatch.setattr(world, "_out_of_view", lambda: False)
+    assert np.array_equal(world.render(episode.poses[::-1]), episode.frames[::-1])
+
+
+def test_the_small_maze_is_closed_and_leaves_another_world_as_it_was(world):
+    before = world.reset(np.random.default_rng(0))
+    small = make_world("memory-maze-3", size=(24, 40))  # the seed's first map lacks a wall
+    assert small.describe()["plan"]["rows"] == ["#####", "#...#", "#...#", "#...#", "#####"]
+    assert small.observe().shape == (24, 40, 3)
+    small.close()
+    assert np.array_equal(world.observe(), before)
