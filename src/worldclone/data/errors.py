@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -20,3 +21,11 @@ def check_choice(what: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         hint = "".join(f"Did you mean {near}? " for near in get_close_matches(value, choices, n=1))
         raise InputError(what, f"{value!r} is unknown", f"{hint}Choose from {', '.join(choices)}.")
+
+
+def require_whole(name: str, value: object, low: int, high: int | None = None) -> None:
+    """Refuse an option that is not a whole number from `low` to `high`."""
+    if isinstance(value, Integral) and low <= int(value) and (high is None or int(value) <= high):
+        return
+    span = f"of {low:,} or more" if high is None else f"from {low:,} to {high:,}"
+    raise InputError(name, f"{value!r} is not allowed", f"Give a whole number {span}.")

@@ -85,7 +85,11 @@ def _header(archive: ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype[np.g
 
 def _array(archive: ZipFile, name: str) -> NDArray[Any]:
     with archive.open(f"{name}.npy") as file:
-        return npy.read_array(file, allow_pickle=False)
+        array = npy.read_array(file, allow_pickle=False)
+        # The zip's checksum is tested only at the end, which a damaged shape would stop short of.
+        if file.read(1):
+            raise ValueError(f"{name} is longer than its shape says")
+        return array
 
 
 @contextmanager
@@ -101,7 +105,9 @@ def _opened(path: Path) -> Iterator[ZipFile]:
         KeyError,
         OSError,
         RuntimeError,
+        SyntaxError,
         TokenError,
+        TypeError,
         ValueError,
         zlib.error,
     ) as error:

@@ -72,6 +72,8 @@ def _list(folder: Path) -> tuple[Sequence[PlainFile | ShardEntry], dict[str, Any
         return list_shards(folder)
     if shard_path(folder, 0).exists():
         raise InputError(
-            folder, f"it has no {MANIFEST}, so it was never finished", "Record it again."
+            folder,
+            f"it has no {MANIFEST}, so it was never finished",
+            "Remove it, and record it again.",
         )
     return list_plain(folder), {}

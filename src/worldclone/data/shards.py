@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from worldclone.data.frames import Size
 MANIFEST = "recording.json"
 FORMAT = "worldclone-recording"
 VERSION = 1
+HDF5_VERSION = "v110"
+"""From this layout on HDF5 checksums its own tables. Damage to older ones can hang a reader."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +38,9 @@ class ShardEntry:
             group = shard[self.group]
             poses = group["poses"][()] if self.has_poses else None
             episode = Episode(group["frames"][()], self.actions.copy(), poses)
-            if episode.fingerprint() != group.attrs["fingerprint"]:
+            if episode.fingerprint().encode() != np.bytes_(group.attrs["fingerprint"]):
                 raise ValueError(f"episode {self.group} fails its checksum")
+        episode.check(self.path)
         return episode
 
 
@@ -45,15 +49,19 @@ def shard_path(folder: Path, index: int) -> Path:
 
 
 def write_shard(path: Path, episodes: Sequence[Episode]) -> None:
-    # Through a Python file, a full disk is an ordinary OSError.
-    with atomic(path) as scratch, scratch.open("w+b") as file, h5py.File(file, "w") as shard:
+    # Built in memory: on a full disk, HDF5 swallows some write errors and can then crash.
+    image = BytesIO()
+    with h5py.File(image, "w", libver=(HDF5_VERSION, HDF5_VERSION)) as shard:
         for index, episode in enumerate(episodes):
             group = shard.create_group(str(index))
-            group.attrs["fingerprint"] = episode.fingerprint()
+            # As bytes, since a str would go to the one heap that has no checksum.
+            group.attrs["fingerprint"] = np.bytes_(episode.fingerprint())
             group["frames"] = episode.frames
             group["actions"] = episode.actions.astype(np.int64)
             if episode.poses is not None:
                 group.create_dataset("poses", data=episode.poses, dtype="f8", fletcher32=True)
+    with atomic(path) as scratch:
+        scratch.write_bytes(image.getbuffer())
 
 
 def write_manifest(folder: Path, counts: list[int], source: dict[str, Any]) -> None:
@@ -80,6 +88,8 @@ def list_shards(folder: Path) -> tuple[list[ShardEntry], dict[str, Any]]:
     for index, count in enumerate(counts):
         path = shard_path(folder, index)
         with _reading(path), h5py.File(path, locking=False) as shard:
+            if len(shard) != count:
+                raise ValueError(f"it has {len(shard)} episodes, and {MANIFEST} says {count}")
             for name in map(str, range(count)):
                 group = shard[name]
                 frames = group["frames"]
@@ -97,6 +107,14 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        KeyError,
+        OSError,
+        OverflowError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         cause = f"it is damaged ({error})" if path.exists() else "it is missing"
         raise InputError(path, cause, "Copy the recording again, or record it anew.") from error
