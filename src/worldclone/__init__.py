@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from worldclone.apps.demo import demo
+    from worldclone.apps.inspect import inspect
+    from worldclone.apps.rollout import rollout
     from worldclone.clone import Clone, load
     from worldclone.data.episode import Episode
     from worldclone.data.errors import InputError
@@ -12,7 +15,19 @@ if TYPE_CHECKING:
     from worldclone.training.train import train
     from worldclone.worlds.record import record
 
-__all__ = ["Clone", "Episode", "InputError", "Recording", "evaluate", "load", "record", "train"]
+__all__ = [
+    "Clone",
+    "Episode",
+    "InputError",
+    "Recording",
+    "demo",
+    "evaluate",
+    "inspect",
+    "load",
+    "record",
+    "rollout",
+    "train",
+]
 
 # Imported on first use, so that `--help` does not wait for PyTorch.
 _HOMES = {
@@ -20,9 +35,12 @@ _HOMES = {
     "Episode": "data.episode",
     "InputError": "data.errors",
     "Recording": "data.recording",
+    "demo": "apps.demo",
     "evaluate": "evaluation.evaluate",
+    "inspect": "apps.inspect",
     "load": "clone",
     "record": "worlds.record",
+    "rollout": "apps.rollout",
     "train": "training.train",
 }
 

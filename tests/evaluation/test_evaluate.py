@@ -96,8 +96,8 @@ def test_shortfalls_of_the_data_are_noted(toy):
     ("size", "options", "words"),
     [
         ((4, 4), {"horizon": 57}, "longest episode has 71 frames"),
-        ((4, 4), {"context": 0}, "context: it is 0"),
-        ((4, 4), {"seed": -1}, "seed: it is -1"),
+        ((4, 4), {"context": 0}, "context: 0 is not allowed"),
+        ((4, 4), {"seed": -1}, "seed: -1 is not allowed"),
         ((2, 4), {}, "its frames are 4×4, and those of survey are 2×4"),
         ((8, 8), {}, "its frames are 4×4, and those of survey are 8×8"),
     ],

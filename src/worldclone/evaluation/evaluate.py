@@ -1,25 +1,27 @@
 """The protocol, from clones and held-out data to results."""
 
+from pathlib import Path
 from typing import Any
 
-from worldclone.data.errors import InputError
+from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike
 from worldclone.data.recording import Recording, as_recording
 from worldclone.evaluation.heldout import HeldOut
 from worldclone.evaluation.lineup import Clones, line_up
 from worldclone.evaluation.measure import Exam, Measured, measure
 from worldclone.evaluation.probe import MIN_EPISODES, WARM_UP_FRAMES, draw_sample
-from worldclone.evaluation.rollouts import trivial_errors
+from worldclone.evaluation.report import claim, write_report
+from worldclone.evaluation.rollouts import MAX_SEED, trivial_errors
 
 FORMAT = "worldclone-results"
 VERSION = 1
-MAX_SEED = 2**32 - 1
 
 
 def evaluate(
     clones: Clones,
     data: Recording | PathLike,
     *,
+    out: PathLike | None = None,
     context: int = 15,
     horizon: int = 48,
     windows: int = 200,
@@ -29,12 +31,16 @@ def evaluate(
 ) -> dict[str, Any]:
     """Measure one or several clones on the same windows of episodes that none was trained on.
 
-    Returns what `results.json` holds (docs/evaluation.md). `long_rollouts=0` skips the faithful
-    horizon, and `probe_frames=0` the probe and the position error.
+    Returns the results (docs/evaluation.md). The folder `out` gets them as `results.json`, with
+    `report.html`. `long_rollouts=0` skips the faithful horizon, and `probe_frames=0` the probe
+    and the position error.
     """
-    check_at_least(1, context=context, horizon=horizon, windows=windows)
-    check_at_least(0, long_rollouts=long_rollouts, probe_frames=probe_frames)
-    check_seed(seed)
+    require_whole("context", context, 1)
+    require_whole("horizon", horizon, 1)
+    require_whole("windows", windows, 1)
+    require_whole("long_rollouts", long_rollouts, 0)
+    require_whole("probe_frames", probe_frames, 0)
+    require_whole("seed", seed, 0, MAX_SEED)
     recording = as_recording(data)
     longest = max(map(len, recording.actions)) + 1
     if longest < context + horizon:
@@ -45,27 +51,22 @@ def evaluate(
         )
     named = line_up(clones)
     held = HeldOut(recording, named)
+    folder = None if out is None else Path(out).expanduser()
+    if folder:
+        claim(folder)
     exam = Exam(
         held,
-        context,
-        seed,
-        held.windows(windows, context, horizon, seed),
+        int(context),
+        int(seed),
+        held.windows(windows, context, int(horizon), seed),
         held.longest(long_rollouts, context),
         draw_sample(held, probe_frames, seed),
     )
     measured = [measure(name, clone, exam) for name, clone in named.items()]
-    return _results(exam, measured) | {"notes": _notes(exam, measured, windows, probe_frames)}
-
-
-def check_at_least(lowest: int, **options: int) -> None:
-    for name, value in options.items():
-        if value < lowest:
-            raise InputError(name, f"it is {value}", f"Give {lowest} or more.")
-
-
-def check_seed(seed: int) -> None:
-    if not 0 <= seed <= MAX_SEED:
-        raise InputError("seed", f"it is {seed}", f"Give a number from 0 to {MAX_SEED}.")
+    results = _results(exam, measured) | {"notes": _notes(exam, measured, windows, probe_frames)}
+    if folder:
+        write_report(folder, results, exam, measured)
+    return results
 
 
 def _results(exam: Exam, measured: list[Measured]) -> dict[str, Any]:

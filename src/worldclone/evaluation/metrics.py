@@ -19,12 +19,12 @@ FAITHFUL_SHARE = 0.25
 
 def frame_errors(predicted: Frames | Floats, true: Frames) -> Floats:
     """(N, H, W, 3) or one frame for all, and (N, H, W, 3) → the MSE on [-1, 1] of each, (N,)."""
-    predicted = np.broadcast_to(predicted, true.shape)
+    guesses = np.broadcast_to(predicted, true.shape)
     errors = np.empty(len(true))
     chunk = max(1, CHUNK_VALUES // true[0].size)
     for start in range(0, len(true), chunk):
         part = slice(start, start + chunk)
-        difference = np.subtract(predicted[part], true[part], dtype=np.float32)
+        difference = np.subtract(guesses[part], true[part], dtype=np.float32)
         errors[part] = np.square(difference, out=difference).mean((1, 2, 3))
     return errors / HALF_RANGE**2
 

@@ -14,6 +14,7 @@ from worldclone.evaluation.metrics import faithful_steps, frame_errors
 BATCH_WINDOWS = 50
 CHUNK_STEPS = 16
 SHOWN_STEPS = 64
+MAX_SEED = 2**32 - 1
 
 
 @dataclass
@@ -25,9 +26,9 @@ class Rollout:
     """The latents at `shown_steps`: pictures show the very rollout that was measured."""
 
 
-def shown_steps(steps: int) -> list[int]:
+def shown_steps(steps: int, count: int = SHOWN_STEPS) -> list[int]:
     """Evenly spread indices into a rollout, with the first and the last."""
-    return np.linspace(0, steps - 1, min(steps, SHOWN_STEPS)).round().astype(int).tolist()
+    return np.linspace(0, steps - 1, min(steps, count)).round().astype(int).tolist()
 
 
 def roll_out(

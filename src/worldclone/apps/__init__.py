@@ -1,0 +1,1 @@
+"""What is built on clones and recordings: films, descriptions and the demo."""

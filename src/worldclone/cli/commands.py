@@ -1,0 +1,189 @@
+"""Each command passes its options to the library call of its name, which imports what it needs."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import worldclone
+from worldclone.cli import output
+
+app = Typer(
+    help=worldclone.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+DATA_HELP = "A recording, or a folder with one .npz file for each episode."
+Clones = Annotated[list[Path], Argument(metavar="CLONE...", help="Clone files, or their folders.")]
+Context = Annotated[int, Option(help="True frames that a clone sees before it is on its own.")]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"worldclone {version('worldclone')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(help="A new folder, or an earlier demo's.")] = Path("demo"),
+) -> None:
+    """Record a maze, train three methods and compare them, in ten minutes on two cores."""
+    output.show_results(worldclone.demo(out), out)
+
+
+@app.command()
+def record(
+    world: Annotated[
+        str,
+        Argument(
+            help="maze3, maze9, memory-maze-3, memory-maze-9, miniworld-maze-s3, "
+            "miniworld-three-rooms, or a text file that draws a maze."
+        ),
+    ],
+    out: Annotated[Path, Argument(help="A new or empty folder.")],
+    episodes: Annotated[int, Option(help="How many walks.")] = 400,
+    steps: Annotated[int, Option(help="Actions in each walk.")] = 250,
+    size: Annotated[int, Option(help="A frame's side in pixels.")] = 64,
+    seed: Annotated[int, Option(help="Fixes the walks. Use another for held-out data.")] = 0,
+    map_seed: Annotated[int, Option(help="Fixes the map.")] = 0,
+    policy: Annotated[str, Option(help="explore, or random.")] = "explore",
+    step: Annotated[float | None, Option(help="A step's length, in the poses' unit.")] = None,
+    turn: Annotated[float | None, Option(help="A turn's angle in degrees.")] = None,
+    moves: Annotated[
+        str | None, Option(help="The actions in order, such as forward,left,right.")
+    ] = None,
+    physics: Annotated[
+        bool, Option("--physics", help="Use Memory Maze's physics instead of fixed steps.")
+    ] = False,
+) -> None:
+    """Walk through a world, and save the frames, actions and poses."""
+    recording = worldclone.record(
+        world,
+        out,
+        episodes=episodes,
+        steps=steps,
+        size=size,
+        seed=seed,
+        map_seed=map_seed,
+        policy=policy,
+        step=step,
+        turn=turn,
+        moves=moves,
+        physics=physics,
+    )
+    output.console.print(f"Recorded {len(recording)} episodes in {recording.path}")
+
+
+@app.command()
+def train(
+    data: Annotated[Path, Argument(help=DATA_HELP)],
+    out: Annotated[Path, Argument(help="A folder for clone.safetensors.")],
+    method: Annotated[str, Option(help="auto, survey, grwm, vae or oracle.")] = "auto",
+    dynamics: Annotated[
+        str | None, Option(help="direct, df, sd, vd or motion.", show_default="the method's best")
+    ] = None,
+    preset: Annotated[str, Option(help="tiny, demo or fast.")] = "fast",
+    size: Annotated[int | None, Option(help="The longer side of the clone's frames.")] = None,
+    seed: Annotated[int, Option(help="The same seed gives the same clone on a CPU.")] = 0,
+    config: Annotated[Path | None, Option(help="A TOML file that overrides the preset.")] = None,
+    autoencoder: Annotated[
+        Path | None, Option(help="A vae or grwm clone to build on: only dynamics are trained.")
+    ] = None,
+) -> None:
+    """Learn a clone from frames and actions."""
+    clone = worldclone.train(
+        data,
+        out,
+        method=method,
+        dynamics=dynamics,
+        preset=preset,
+        size=size,
+        seed=seed,
+        config=config,
+        autoencoder=autoencoder,
+    )
+    output.console.print(f"Saved {clone} in {out}")
+
+
+@app.command()
+def evaluate(
+    clones: Clones,
+    data: Annotated[Path, Option(help=f"{DATA_HELP} No clone may have trained on it.")],
+    out: Annotated[Path | None, Option(help="A folder for report.html and results.json.")] = None,
+    context: Context = 15,
+    horizon: Annotated[int, Option(help="Steps predicted in each window.")] = 48,
+    windows: Annotated[int, Option(help="Rollouts for the rollout MSE.")] = 200,
+    long_rollouts: Annotated[int, Option(help="Episodes for the faithful horizon, or 0.")] = 32,
+    probe_frames: Annotated[int, Option(help="Frames for the probe, or 0.")] = 20_000,
+    seed: Annotated[int, Option(help="Fixes the windows, the probe and any noise.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Measure clones on the same held-out episodes."""
+    results = worldclone.evaluate(
+        clones,
+        data,
+        out=out,
+        context=context,
+        horizon=horizon,
+        windows=windows,
+        long_rollouts=long_rollouts,
+        probe_frames=probe_frames,
+        seed=seed,
+    )
+    if as_json:
+        output.show_json(results)
+    else:
+        output.show_results(results, out)
+
+
+@app.command()
+def rollout(
+    clones: Clones,
+    data: Annotated[Path, Option(help=DATA_HELP)],
+    out: Annotated[Path, Option(help="A new .gif or .mp4 file, or .png for a film strip.")],
+    episode: Annotated[int, Option(help="Which episode, from 0.")] = 0,
+    start: Annotated[int, Option(help="The first frame of the context.")] = 0,
+    context: Context = 15,
+    steps: Annotated[
+        int | None, Option(help="Steps to predict.", show_default="200, or what is left")
+    ] = None,
+    fps: Annotated[int, Option(help="Frames a second.")] = 10,
+    seed: Annotated[int, Option(help="Fixes the noise of diffusion dynamics.")] = 0,
+) -> None:
+    """Film clones beside the truth, as they follow an episode's actions."""
+    path = worldclone.rollout(
+        clones,
+        data,
+        out,
+        episode=episode,
+        start=start,
+        context=context,
+        steps=steps,
+        fps=fps,
+        seed=seed,
+    )
+    output.console.print(f"Wrote {path}")
+
+
+@app.command()
+def inspect(
+    path: Annotated[Path, Argument(help="A recording, a folder of episodes, or a clone.")],
+    as_json: Json = False,
+) -> None:
+    """Say what data holds, or how a clone was made."""
+    (output.show_json if as_json else output.show_facts)(worldclone.inspect(path))

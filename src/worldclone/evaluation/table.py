@@ -1,0 +1,50 @@
+"""The results in words and as a table of text, for the terminal and the report alike."""
+
+from typing import Any
+
+BASELINES = {"mean_frame": "mean frame", "last_frame": "last frame"}
+
+
+def protocol_line(results: dict[str, Any]) -> str:
+    protocol = results["protocol"]
+    windows, (height, width) = protocol["windows"], protocol["size"]
+    episodes = len({episode for episode, _ in windows})
+    return (
+        f"{len(windows)} windows from {episodes} held-out episodes at {height}×{width}: "
+        f"{protocol['context']} true frames, then {protocol['horizon']} steps from actions alone"
+    )
+
+
+def table(results: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    """The header, then a row for each clone and trivial predictor. Empty columns are left out."""
+    rows = [_clone_cells(clone) for clone in results["clones"]]
+    for key, name in BASELINES.items():
+        rows.append(_error_cells(name, results["baselines"][key]))
+    header = [column for column in rows[0] if any(row.get(column) for row in rows)]
+    return header, [[row.get(column, "") for column in header] for row in rows]
+
+
+def figure(value: float) -> str:
+    """Three significant digits, so that small errors stay apart."""
+    return f"{value:#.3g}" if value else "0"
+
+
+def _error_cells(name: str, mse: dict[str, Any]) -> dict[str, str]:
+    return {
+        "Clone": name,
+        "Rollout MSE": figure(mse["mean"]),
+        "95% interval": " to ".join(map(figure, mse["interval"] or [])),
+        "Median": figure(mse["median"]),
+    }
+
+
+def _clone_cells(clone: dict[str, Any]) -> dict[str, str]:
+    horizon, probe = clone["faithful_horizon"], clone["probe_mse"]
+    position, confidence = clone["position_error"], clone["confidence"]
+    at_least = "≥ " if horizon and horizon["censored"] else ""
+    return _error_cells(clone["name"], clone["rollout_mse"]) | {
+        "Faithful horizon": f"{at_least}{int(horizon['median']):,}" if horizon else "",
+        "Probe MSE": "" if probe is None else figure(probe),
+        "Position error": figure(position["median"]) if position else "",
+        "Confidence": f"{confidence['mean']:.2f}" if confidence else "",
+    }
