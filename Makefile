@@ -1,0 +1,34 @@
+# Each target does its own set-up. `make test PYTHON=python3.11` chooses the interpreter.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: test lint format demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(VENV)/.has-extras
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.has-extras
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+demo: $(VENV)/.has-package
+	$(BIN)/worldclone demo
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-package: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.has-extras: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev,memory-maze,miniworld]'
+	touch $@ $(VENV)/.has-package
