@@ -39,9 +39,15 @@ WORLDS = {
 _DRAWN_ENTRY = Entry("maze:Maze", one_core=False)
 
 
+def _key(name: str) -> str:
+    """A name up to its colon, so that one line "kind:" serves every "kind:ARGUMENT"."""
+    kind, colon, _ = name.partition(":")
+    return kind + colon
+
+
 def entry_of(settings: Settings) -> Entry:
     """The table's line for some settings."""
-    return WORLDS[settings.name] if settings.map is None else _DRAWN_ENTRY
+    return WORLDS[_key(settings.name)] if settings.map is None else _DRAWN_ENTRY
 
 
 def make_settings(
@@ -53,7 +59,7 @@ def make_settings(
 ) -> Settings:
     """Check a world's name or drawing and its options, without starting it."""
     name, drawing = os.fspath(world), None
-    if name not in WORLDS:
+    if _key(name) not in WORLDS:
         path = Path(name).expanduser()
         if not path.is_file():
             hint = "".join(f"Did you mean {near}? " for near in get_close_matches(name, WORLDS, 1))
@@ -65,9 +71,10 @@ def make_settings(
         name, drawing = DRAWN, read_drawing(path)
     if isinstance(moves, str):
         moves = moves.lower().replace(",", " ").split()
+    sides: Any = size if isinstance(size, Sequence) else (size, size)  # `Settings` checks them
     return Settings(
         name,
-        size=tuple(size) if isinstance(size, Sequence) else (size, size),
+        size=tuple(sides),
         moves=DEFAULT_MOVES if moves is None else tuple(moves),
         map=drawing,
         **options,
@@ -101,7 +108,7 @@ def make_world(
 
 def rebuild_world(source: Mapping[str, Any]) -> World:
     """Start the world in which a recording was made, from the recording's `source`."""
-    if source.get("name") not in (*WORLDS, DRAWN):
+    if _key(str(source.get("name"))) not in (*WORLDS, DRAWN):
         raise InputError(
             "source", "it names no world of this version", "Use data from `worldclone record`."
         )

@@ -54,8 +54,8 @@ class Ray(NamedTuple):
 
 def pack(colours: Floats) -> Packed:
     """Colours (..., 3) from 0 to 1 -> solid packed colours (...)."""
-    levels = np.rint(np.clip(colours, 0, 1) * 255).astype(np.uint64)
-    return levels[..., 0] | levels[..., 1] << 16 | levels[..., 2] << 32 | np.uint64(1 << 48)
+    red, green, blue = np.moveaxis(np.rint(np.clip(colours, 0, 1) * 255).astype(np.int64), -1, 0)
+    return np.asarray(red | green << 16 | blue << 32 | 1 << 48, np.uint64)
 
 
 @_inline
