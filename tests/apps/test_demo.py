@@ -15,6 +15,7 @@ SMALL = Plan(
     held_out_episodes=3,
     held_out_steps=64,
     film_steps=4,
+    strip_steps=14,
 )
 
 

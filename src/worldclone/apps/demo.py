@@ -32,7 +32,8 @@ class Plan:
     steps: int = 250
     held_out_episodes: int = 20
     held_out_steps: int = 600
-    film_steps: int = 300
+    film_steps: int = 200
+    strip_steps: int = 560
 
 
 def demo(out: PathLike = "demo", plan: Plan | None = None) -> dict[str, Any]:
@@ -55,9 +56,9 @@ def demo(out: PathLike = "demo", plan: Plan | None = None) -> dict[str, Any]:
         if _missing(path / FILE_NAME, f"Training {method} in {path}"):
             train(data, path, method=method, preset=plan.preset, size=plan.size)
     # The pictures show the first held-out episode, however it goes.
-    for picture in (folder / FILM, folder / STRIP):
+    for picture, steps in ((folder / FILM, plan.film_steps), (folder / STRIP, plan.strip_steps)):
         if _missing(picture, f"Drawing {picture}"):
-            rollout(clones, held_out, picture, steps=plan.film_steps)
+            rollout(clones, held_out, picture, steps=steps)
     progress.say(f"Evaluating for {folder / REPORT}")
     return evaluate(clones, held_out, out=folder)
 

@@ -23,7 +23,8 @@ MP4_QUALITY = "18"
 
 
 def write_gif(path: Path, names: Sequence[str], moments: Moments, fps: int) -> None:
-    pictures = _film(names, moments)
+    # Unlike the default, this palette keeps rare colours, so the labels do not flicker.
+    pictures = (p.quantize(method=Image.Quantize.MAXCOVERAGE) for p in _film(names, moments))
     next(pictures).save(path, save_all=True, append_images=pictures, duration=1000 / fps, loop=0)
 
 

@@ -22,7 +22,7 @@ def show_results(results: dict[str, Any], out: Path | None) -> None:
     """A row for each figure and a column for each clone, which fits a narrow terminal."""
     header, rows = table(results)
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    grid.add_column(overflow="fold")
+    grid.add_column(no_wrap=True)
     for name, *_ in rows:
         grid.add_column(name, justify="right", overflow="fold")
     for cells in list(zip(header, *rows, strict=True))[1:]:
@@ -38,7 +38,9 @@ def show_results(results: dict[str, Any], out: Path | None) -> None:
 def show_facts(facts: dict[str, Any]) -> None:
     """What `inspect` found, as an indented list."""
     shown = facts | {"size": "{}×{}".format(*facts["size"])}
-    if facts["kind"] == "data":
+    if facts["kind"] == "clone":
+        shown["settings"] = shown.pop("settings")  # the longest part goes last
+    else:
         total = facts["steps"]["total"]
         shown["actions"] = {a: f"{n:,} ({n / total:.0%})" for a, n in facts["actions"].items()}
     console.print("\n".join(_lines(shown, "")))

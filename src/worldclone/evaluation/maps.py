@@ -19,7 +19,7 @@ from worldclone.evaluation.probe import CLUSTERS
 SIDE_INCHES = 3.3
 WALL, PATH = "#d3d8e0", "#0072b2"
 PATH_POINTS = 6000
-MARGIN_SHARE = 0.04
+MARGIN_SHARE = 0.05
 
 
 def cluster_map(held: HeldOut, poses: Floats, labels: NDArray[np.integer]) -> bytes:
@@ -63,7 +63,10 @@ def discovered_maps(chart: Any, held: HeldOut, alignment: Similarity | None) -> 
         scale = LogNorm(1, max(2, chart.visits.max()))
         visits = np.ma.masked_equal(chart.visits, 0)
         image = _grid(axes, visits, chart.origin, chart.cell, move, cmap="viridis", norm=scale)
-        figure.colorbar(image, pad=0.02, aspect=30, shrink=0.8, format=LogFormatter())
+        # Inside the picture, so that all three maps have one scale.
+        bar = axes.inset_axes((0.3, 0.008, 0.4, 0.012))
+        figure.colorbar(image, bar, location="top", format=LogFormatter())
+        bar.tick_params(which="both", labelsize=6, length=1.5, pad=0.5)
         _frame(axes, seen)
     pictures["Coverage: training frames in each cell"] = png.getvalue()
     return pictures
@@ -74,6 +77,7 @@ def _true_walls(axes: Axes, held: HeldOut) -> Points:
     plan = held.recording.source.get("plan")
     if not plan:
         return np.empty(0, complex)
+    axes.set_facecolor(WALL)
     walls = np.array([[char == "#" for char in row] for row in reversed(plan["rows"])])
     _grid(axes, walls, plan["origin"], plan["cell"], Similarity(), **_two_colours("white", WALL))
     return complex(*plan["origin"]) + plan["cell"] * np.array([0, complex(*walls.shape[::-1])])
