@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from worldclone.data.episode import Floats, Frames
 from worldclone.data.errors import InputError
@@ -22,6 +23,7 @@ class Block:
 
     side: Floats
     top: Floats  # and bottom
+    crossed: bool = False  # a plant: the side texture on both diagonals, and no cube
 
 
 @dataclass(frozen=True)
@@ -39,16 +41,26 @@ class Scene:
     def __init__(
         self, grid: NDArray[np.integer], blocks: Sequence[Block], horizon: Colour, zenith: Colour
     ) -> None:
-        self.horizon, self.zenith = np.array(horizon), np.array(zenith)
+        self.grid, self.blocks, self.horizon, self.zenith = grid, blocks, horizon, zenith
         faces = np.array([[_mip_maps(block.side), _mip_maps(block.top)] for block in blocks])
         texels = np.concatenate([np.zeros_like(faces[:1]), faces])
+        crossed = np.array([False, *(block.crossed for block in blocks)])
+        see_through = (texels == 0).any((1, 2)) | crossed
+        exposed = ndimage.binary_dilation(see_through[grid])
+        exposed[..., -1] = True
         self._voxels = raycast.Voxels(
             grid=np.ascontiguousarray(grid, np.uint16),
-            heights=((grid > 0) * np.arange(1, grid.shape[2] + 1)).max(2),
-            see_through=(texels == 0).any((1, 2)),
+            lows=exposed.argmax(2),
+            heights=column_heights(grid > 0),
+            see_through=see_through,
+            crossed=crossed,
             texels=texels,
             resolution=len(blocks[0].side),
         )
+
+    def with_grid(self, grid: NDArray[np.integer]) -> Scene:
+        """The same blocks and sky in another arrangement."""
+        return Scene(grid, self.blocks, self.horizon, self.zenith)
 
     def render(self, camera: Camera, eyes: Floats) -> Frames:
         """Eyes (N, 4) as x, y, z, heading, over the grid -> frames (N, H, W, 3), on all cores."""
@@ -59,11 +71,16 @@ class Scene:
         horizon = height / 2 - focal * math.tan(math.radians(camera.look_down))
         elevation = np.arctan((horizon - np.arange(height) - 0.5) / focal)
         blend = np.clip(elevation / (math.pi / 4), 0, 1)[:, None]
-        sky = raycast.pack(self.horizon + blend * (self.zenith - self.horizon))
+        sky = raycast.pack(self.horizon + blend * np.subtract(self.zenith, self.horizon))
         frames = np.empty((len(eyes), height, width, 3), np.uint8)
         eyes = np.ascontiguousarray(eyes, np.float64)
         raycast.render(self._voxels, sky, focal, horizon, eyes, frames)
         return frames
+
+
+def column_heights(mask: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Mask (Y, X, Z) -> (Y, X): the level just above each column's highest True, or 0."""
+    return np.where(mask.any(2), mask.shape[2] - mask[..., ::-1].argmax(2), 0)
 
 
 def _mip_maps(texture: Floats) -> NDArray[np.uint64]:
@@ -74,7 +91,9 @@ def _mip_maps(texture: Floats) -> NDArray[np.uint64]:
     while True:
         colour, cover = level[..., :3], level[..., 3]
         packed = raycast.pack(colour / np.maximum(cover, 1e-9)[..., None])
-        levels.append((packed * (cover >= 0.5)).ravel())
+        # Each level keeps the share of holes, or thin rails would vanish and leaves close up.
+        rank = np.argsort(-cover, axis=None, kind="stable").argsort()
+        levels.append(packed.ravel() * (rank + 0.5 <= cover.sum()))
         if len(level) == 1:
             return np.concatenate(levels)
         half = len(level) // 2

@@ -31,6 +31,7 @@ DRAWN = "drawn"
 WORLDS = {
     "maze3": Entry("maze:Maze", {"cells": 3}, one_core=False),
     "maze9": Entry("maze:Maze", {"cells": 9}, one_core=False),
+    "village": Entry("minecraft.village:Village", one_core=False),
     "memory-maze-3": Entry("memory_maze:MemoryMaze", {"cells": 3}),
     "memory-maze-9": Entry("memory_maze:MemoryMaze", {"cells": 9}),
     "miniworld-maze-s3": Entry("miniworld:MiniWorld", {"level": "MazeS3"}),

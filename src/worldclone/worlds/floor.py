@@ -49,6 +49,12 @@ class Floor:
         self._open = {(i, j) for j, i in np.argwhere(~walls).tolist()}
         self.roomy_cells = sorted(c for c in self._open if self.fits(*self.centre(c)))
 
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
+        """The plan's west, east, south and north edges, in the order of Matplotlib's `imshow`."""
+        (west, south), (rows, columns) = self.origin, self.walls.shape
+        return west, west + columns * self.cell, south, south + rows * self.cell
+
     def cell_at(self, x: float, y: float) -> tuple[int, int]:
         """The column and row of the cell that holds a point."""
         return int((x - self.origin[0]) // self.cell), int((y - self.origin[1]) // self.cell)

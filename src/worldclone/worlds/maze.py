@@ -58,6 +58,10 @@ class Maze(PlanarWorld):
         """Poses (N, 3) -> frames (N, H, W, 3)."""
         return self.scene.render(self.camera, np.insert(poses, 2, 1 + EYE_HEIGHT, axis=1))
 
+    def model(self) -> Scene:
+        """The maze itself."""
+        return self.scene
+
 
 def generate(cells: int, rng: np.random.Generator) -> list[str]:
     """The drawing of a maze with a few loops and rooms. `cells` is odd."""

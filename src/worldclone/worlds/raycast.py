@@ -23,6 +23,7 @@ SAMPLE_ROWS = (0.375, 0.875, 0.125, 0.625)  # where in its pixel each sample lie
 FULL_LIGHT = 64  # four samples in full light add up to 256 times their colour
 TOP_LIGHT, BOTTOM_LIGHT = 64, 32
 SIDE_LIGHTS = (46, 60, 38, 53)  # on faces that look east, west, north and south
+PLANT_LIGHT = 56
 SIDE, TOP = 0, 1
 NEAREST = 1e-6  # blocks; keeps a depth that we divide by from zero
 
@@ -34,8 +35,10 @@ class Voxels(NamedTuple):
     """A scene as arrays. Block 0 is air."""
 
     grid: NDArray[np.uint16]  # (Y, X, Z)
+    lows: NDArray[np.int64]  # (Y, X): only buried blocks lie below
     heights: NDArray[np.int64]  # (Y, X): only air lies above
     see_through: NDArray[np.bool_]  # (blocks,)
+    crossed: NDArray[np.bool_]  # (blocks,): two sheets on the diagonals in place of a cube
     texels: Packed  # (blocks, side or top, texels of all mip levels)
     resolution: int  # texels along an edge
 
@@ -50,6 +53,15 @@ class Ray(NamedTuple):
     dy: float
     focal: float  # pixels
     horizon: float  # the row, with its fraction, whose sample looks level
+
+
+class Sheet(NamedTuple):
+    """Where a ray meets an upright face."""
+
+    depth: float
+    along: float  # its fraction is the place across the texture
+    squareness: float  # 1 when seen head-on, 0 when seen edge-on
+    light: int
 
 
 def pack(colours: Floats) -> Packed:
@@ -75,24 +87,22 @@ def _mip_level(resolution: int, footprint: float) -> tuple[int, int]:
 
 
 @_inline
-def _draw_side(
-    voxels: Voxels,
-    ray: Ray,
-    line: Packed,
-    rows: tuple[int, int],
-    block: int,
-    depth: float,
-    facing: int,
-) -> None:
-    """Fill the empty samples in some rows from a block's side."""
+def _side(ray: Ray, depth: float, facing: int) -> Sheet:
+    """Where a ray meets the side of a cube."""
     if facing < 2:
-        along, squareness = ray.y + depth * ray.dy, abs(ray.dx)
-    else:
-        along, squareness = ray.x + depth * ray.dx, abs(ray.dy)
-    pixel = depth / ray.focal
-    start, side = _mip_level(voxels.resolution, pixel / math.sqrt(squareness))
-    column = start + (int(along * side) & (side - 1)) * side
-    light = np.uint64(SIDE_LIGHTS[facing])
+        return Sheet(depth, ray.y + depth * ray.dy, abs(ray.dx), SIDE_LIGHTS[facing])
+    return Sheet(depth, ray.x + depth * ray.dx, abs(ray.dy), SIDE_LIGHTS[facing])
+
+
+@_inline
+def _draw_sheet(
+    voxels: Voxels, ray: Ray, line: Packed, rows: tuple[int, int], block: int, sheet: Sheet
+) -> None:
+    """Fill the empty samples in some rows from a block's side texture."""
+    pixel = sheet.depth / ray.focal
+    start, side = _mip_level(voxels.resolution, pixel / math.sqrt(sheet.squareness))
+    column = start + (int(sheet.along * side) & (side - 1)) * side
+    light = np.uint64(sheet.light)
     # Texels below the grid's ceiling, so that they stay positive and truncation rounds down.
     at_row_0 = (voxels.grid.shape[2] - ray.z - ray.horizon * pixel) * side
     per_row = pixel * side
@@ -127,16 +137,24 @@ def _draw_level(
 
 
 @_inline
+def _diagonals(ray: Ray, i: int, j: int) -> tuple[float, float]:
+    """The depths at which a ray crosses the lines of a cell's two diagonals, nearest first."""
+    x, y = i + 0.5 - ray.x, j + 0.5 - ray.y
+    one, other = (x + y) / (ray.dx + ray.dy), (x - y) / (ray.dx - ray.dy)
+    return (one, other) if one < other else (other, one)
+
+
+@_inline
 def _shows(voxels: Voxels, block: int, neighbour: int) -> bool:
     """Whether a block's face towards a neighbour can be seen."""
-    return block != 0 and block != neighbour and voxels.see_through[neighbour]
+    return block != neighbour and voxels.see_through[neighbour]
 
 
 @_inline
 def _trace(voxels: Voxels, ray: Ray, ceiling: float, line: Packed) -> None:
     """Draw every face that the ray's plane meets into `line`, nearest first."""
     grid = voxels.grid
-    i, j = math.floor(ray.x), math.floor(ray.y)
+    i, j, eye_level = math.floor(ray.x), math.floor(ray.y), math.floor(ray.z)
     step_i, step_j = (1 if ray.dx > 0 else -1), (1 if ray.dy > 0 else -1)
     pace_x, pace_y = 1 / max(abs(ray.dx), NEAREST), 1 / max(abs(ray.dy), NEAREST)
     exit_x = (i + 1 - ray.x if ray.dx > 0 else ray.x - i) * pace_x
@@ -146,19 +164,32 @@ def _trace(voxels: Voxels, ray: Ray, ceiling: float, line: Packed) -> None:
 
     while 0 <= i < grid.shape[1] and 0 <= j < grid.shape[0]:
         far = max(min(exit_x, exit_y), near)
-        height = voxels.heights[j, i]
-        for z in range(height):
-            if _shows(voxels, grid[j, i, z], grid[before_j, before_i, z]):
+        low, height = voxels.lows[j, i], voxels.heights[j, i]
+        level = min(max(eye_level, low - 1), height - 1)
+        for count in range(low, height):
+            z = level + low - count if count <= level else count  # from the eye down, then up
+            block = grid[j, i, z]
+            if block == 0:
+                continue
+            if voxels.crossed[block]:
+                for depth in _diagonals(ray, i, j):
+                    if near < depth < far:
+                        rows = (
+                            _row(ray, z + 1, depth, first, last),
+                            _row(ray, z, depth, first, last),
+                        )
+                        sheet = Sheet(depth, ray.x + depth * ray.dx, 1.0, PLANT_LIGHT)
+                        _draw_sheet(voxels, ray, line, rows, block, sheet)
+                continue
+            if _shows(voxels, block, grid[before_j, before_i, z]):
                 rows = _row(ray, z + 1, near, first, last), _row(ray, z, near, first, last)
-                _draw_side(voxels, ray, line, rows, grid[j, i, z], near, facing)
-        for z in range(min(height, math.ceil(ray.z) - 1), 0, -1):  # tops, from the eye down
-            if _shows(voxels, grid[j, i, z - 1], grid[j, i, z] if z < height else 0):
-                rows = _row(ray, z, far, first, last), _row(ray, z, near, first, last)
-                _draw_level(voxels, ray, line, rows, grid[j, i, z - 1], (near + far) / 2, z)
-        for z in range(max(math.floor(ray.z) + 1, 1), height):  # bottoms, from the eye up
-            if _shows(voxels, grid[j, i, z], grid[j, i, z - 1]):
+                _draw_sheet(voxels, ray, line, rows, block, _side(ray, near, facing))
+            if z + 1 < ray.z and _shows(voxels, block, grid[j, i, z + 1] if z + 1 < height else 0):
+                rows = _row(ray, z + 1, far, first, last), _row(ray, z + 1, near, first, last)
+                _draw_level(voxels, ray, line, rows, block, (near + far) / 2, z + 1)
+            elif z > max(ray.z, 0) and _shows(voxels, block, grid[j, i, z - 1]):
                 rows = _row(ray, z, near, first, last), _row(ray, z, far, first, last)
-                _draw_level(voxels, ray, line, rows, grid[j, i, z], (near + far) / 2, z)
+                _draw_level(voxels, ray, line, rows, block, (near + far) / 2, z)
 
         while first < last and line[last - 1]:
             last -= 1

@@ -15,14 +15,14 @@ from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 
 from worldclone.data.episode import Episode, check_frames
-from worldclone.data.errors import check_choice
+from worldclone.data.errors import check_choice, require_whole
 from worldclone.data.files import PathLike, refuse_existing
 from worldclone.data.recording import Recording
 from worldclone.data.writer import write_recording
 from worldclone.progress import track
 from worldclone.worlds.catalogue import build, entry_of, make_settings
 from worldclone.worlds.explorer import POLICIES
-from worldclone.worlds.settings import MAX_SEED, Settings, require_whole
+from worldclone.worlds.settings import MAX_SEED, Settings
 
 MAX_EPISODES = 1_000_000
 MAX_STEPS = 1_000_000

@@ -3,22 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
 
-from worldclone.data.errors import InputError, check_choice
+from worldclone.data.errors import InputError, check_choice, require_whole
 from worldclone.worlds.moves import DEFAULT_MOVES, MOVES
 
 MIN_SIZE, MAX_SIZE = 8, 1024  # pixels
 MIN_TURN, MAX_TURN = 1.0, 120.0  # degrees
 MAX_SEED = 2**32 - 1
-
-
-def require_whole(name: str, value: object, low: int, high: int) -> None:
-    """Refuse an option that is not a whole number in [low, high]."""
-    if not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise InputError(
-            name, f"{value!r} is not allowed", f"Give a whole number from {low:,} to {high:,}."
-        )
 
 
 @dataclass(frozen=True)

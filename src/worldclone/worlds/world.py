@@ -12,11 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldclone.data.episode import Episode, Frames
-from worldclone.data.errors import InputError
+from worldclone.data.errors import InputError, require_whole
+from worldclone.data.frames import Size, fit_size
+from worldclone.worlds import views
+from worldclone.worlds.blocks import Scene
 from worldclone.worlds.explorer import POLICIES
 from worldclone.worlds.floor import Floor, Pose
 from worldclone.worlds.moves import MOVES
-from worldclone.worlds.settings import Settings, require_whole
+from worldclone.worlds.settings import MIN_SIZE, Settings
+
+MAX_VIEW_SIZE = 2048  # pixels
+PLAN_WALL_HEIGHT = 3  # cells
 
 
 class World(Protocol):
@@ -117,6 +123,26 @@ class PlanarWorld(ABC):
         actions, poses = self.walk(rng, steps, policy)
         distinct, index = np.unique(poses, axis=0, return_inverse=True)
         return Episode(self.render(distinct)[index.ravel()], actions, poses)
+
+    def model(self) -> Scene:
+        """The world in blocks, one for each cell of the floor plan. By default, the bare plan."""
+        return views.plan_model(self.floor.walls, PLAN_WALL_HEIGHT)
+
+    def overview(self, size: int = 512) -> Frames:
+        """The whole world from a high angle -> (size, size, 3)."""
+        require_whole("size", size, MIN_SIZE, MAX_VIEW_SIZE)
+        return self._high_view(size)
+
+    def top_down(self, size: int = 512) -> Frames:
+        """A map, north up, that covers `floor.extent` exactly -> (H, W, 3), at most `size` a side."""
+        require_whole("size", size, MIN_SIZE, MAX_VIEW_SIZE)
+        return self._top_view(fit_size(self.floor.walls.shape, size))
+
+    def _high_view(self, size: int) -> Frames:
+        return views.high_view(self.model(), size)
+
+    def _top_view(self, size: Size) -> Frames:
+        return views.top_view(self.model(), size)
 
     def describe(self) -> dict[str, Any]:
         """The settings with the step and turn in use, and the floor plan."""

@@ -1,0 +1,1 @@
+"""Worlds in the manner of Minecraft: the generated village, and boxes cut from real saves."""
