@@ -13,11 +13,11 @@ State = dict[str, Tensor]
 
 # The names are stored in clone files, so they never change.
 PARTS = {
-    "autoencoder": "autoencoder.Autoencoder",
-    "diffusion": "diffusion.DiffusionDynamics",
-    "direct": "direct.DirectDynamics",
-    "pose": "pose_codec.PoseCodec",
-    "motion": "motion.MotionDynamics",
+    "autoencoder": "models.autoencoder.Autoencoder",
+    "diffusion": "models.diffusion.DiffusionDynamics",
+    "direct": "models.direct.DirectDynamics",
+    "pose": "survey.codec.PoseCodec",
+    "motion": "models.motion.MotionDynamics",
 }
 
 
@@ -79,8 +79,8 @@ class Dynamics(Part, ABC):
 
 def build_part(kind: str, spec: dict[str, Any]) -> Any:
     """An untrained part, from what a clone file says of it."""
-    module, name = PARTS[kind].split(".")
-    part: type[Part] = getattr(import_module(f"worldclone.models.{module}"), name)
+    module, name = PARTS[kind].rsplit(".", 1)
+    part: type[Part] = getattr(import_module(f"worldclone.{module}"), name)
     return part(part.Spec.model_validate(spec))
 
 

@@ -10,6 +10,9 @@ from worldclone.data.frames import Size, resize
 from worldclone.data.recording import Recording
 
 MAX_ACTIONS = 256
+HELD_OUT_SHARE = 0.05
+HELD_OUT_STEPS = 3072
+SHORTEST_HELD_OUT_STEPS, LONGEST_HELD_OUT_STEPS = 8, 256
 
 
 class Corpus:
@@ -20,7 +23,7 @@ class Corpus:
 
     def __init__(self, recording: Recording, size: Size, with_poses: bool = False) -> None:
         self.path, self.size = recording.path, size
-        self._recording, self._with_poses = recording, with_poses
+        self._recording = recording
         self._fingerprints: dict[int, str] = {}
         self.action_numbers: list[int] = np.unique(np.concatenate(recording.actions)).tolist()
         if not 0 < len(self.action_numbers) <= MAX_ACTIONS:
@@ -29,19 +32,27 @@ class Corpus:
                 f"it has {len(self.action_numbers)} different actions",
                 f"Give episodes of two or more frames, with at most {MAX_ACTIONS} kinds of action.",
             )
-        self.actions: list[Actions] = [
-            np.searchsorted(self.action_numbers, actions) for actions in recording.actions
+        self.has_poses = with_poses and recording.has_poses
+        self._all_actions = [np.searchsorted(self.action_numbers, a) for a in recording.actions]
+        lengths = [len(actions) for actions in recording.actions]
+        self._cuts = _held_out_cuts(lengths)
+        self._spans = [
+            (index, self._cuts.get(index, length))
+            for index, length in enumerate(lengths)
+            if self._cuts.get(index) != 0
         ]
+        self.actions: list[Actions] = [self._all_actions[i][:stop] for i, stop in self._spans]
 
     def __len__(self) -> int:
         return len(self.actions)
 
     def __getitem__(self, index: int) -> Episode:
-        episode = self._recording[index]
-        if index not in self._fingerprints:
-            self._fingerprints[index] = episode.fingerprint()
-        poses = episode.poses if self._with_poses else None
-        return Episode(resize(episode.frames, self.size), self.actions[index], poses)
+        episode, stop = self._spans[index]
+        return self._read(episode, 0, stop)
+
+    def held_out(self) -> list[Episode]:
+        """Walks that indexing never gives, on which a clone is checked."""
+        return [self._read(i, cut, len(self._all_actions[i])) for i, cut in self._cuts.items()]
 
     def __iter__(self) -> Iterator[Episode]:
         return (self[index] for index in range(len(self)))
@@ -49,3 +60,24 @@ class Corpus:
     def seen(self) -> list[str]:
         """The fingerprints of the episodes read so far."""
         return sorted(set(self._fingerprints.values()))
+
+    def _read(self, index: int, first: int, last: int) -> Episode:
+        episode, span = self._recording[index], slice(first, last + 1)
+        if index not in self._fingerprints:
+            self._fingerprints[index] = episode.fingerprint()
+        poses = episode.poses[span] if self.has_poses and episode.poses is not None else None
+        frames = resize(episode.frames[span], self.size)
+        return Episode(frames, self._all_actions[index][first:last], poses)
+
+
+def _held_out_cuts(lengths: list[int]) -> dict[int, int]:
+    """Episode → the step from which it is held out: all of a short one, the end of a long one."""
+    room = min(HELD_OUT_STEPS, int(HELD_OUT_SHARE * sum(lengths)))
+    longest = min(room, LONGEST_HELD_OUT_STEPS)
+    cuts = {}
+    for index in np.random.default_rng(0).permutation(len(lengths)).tolist():
+        steps = min(lengths[index], longest)
+        if SHORTEST_HELD_OUT_STEPS <= steps <= room:
+            cuts[index] = lengths[index] - steps
+            room -= steps
+    return cuts

@@ -15,6 +15,7 @@ from worldclone.models.backbone import BackboneShape
 from worldclone.models.parts import Config
 from worldclone.training.dynamics import DiffusionTraining, DirectTraining
 from worldclone.training.latent import AutoencoderSettings, GrwmSettings, VaeSettings
+from worldclone.training.pose import SurveySettings
 
 PRESETS = ("tiny", "demo", "fast", "full", "paper")
 MAX_CONFIG_BYTES = 1 << 16
@@ -30,6 +31,7 @@ class Settings(Config):
     backbone: BackboneShape
     diffusion: DiffusionTraining
     direct: DirectTraining
+    survey: SurveySettings
 
 
 def load_settings(preset: str = "fast", config: Overrides = None) -> Settings:

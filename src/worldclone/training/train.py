@@ -1,6 +1,7 @@
 """Recording → Clone: a method finds the states, then dynamics learn how they move."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import cast
 import torch
 from safetensors.torch import save
 
+from worldclone import progress
 from worldclone.clone import FILE_NAME, Clone, CloneInfo, load
 from worldclone.data.errors import InputError, check_choice
 from worldclone.data.files import PathLike, atomic, make_folder, refuse_existing
@@ -16,11 +18,15 @@ from worldclone.data.frames import Size, fit_size
 from worldclone.data.recording import Recording, as_recording
 from worldclone.models.autoencoder import Autoencoder
 from worldclone.models.parts import Dynamics, default_device
+from worldclone.survey.codec import PoseCodec
+from worldclone.survey.discovery import NoSurvey
 from worldclone.training.corpus import Corpus
 from worldclone.training.dynamics import train_diffusion, train_direct
 from worldclone.training.latent import Representation, encode_corpus, train_grwm, train_vae
 from worldclone.training.loop import Diverged
+from worldclone.training.pose import train_motion, train_oracle, train_survey
 from worldclone.training.settings import Overrides, Settings, load_settings
+from worldclone.training.verdict import held_out_error
 
 DEFAULT_SIDE_PIXELS = 64
 MAX_SIDE_PIXELS = 512
@@ -39,6 +45,34 @@ def _encoded(codec: Autoencoder, corpus: Corpus, device: torch.device) -> Repres
     return Representation(codec, encode_corpus(codec, corpus, device), LATENT_DYNAMICS)
 
 
+def _survey(corpus: Corpus, settings: Settings, device: torch.device) -> Representation:
+    found = train_survey(corpus, settings.survey, device)
+    if not found.notes["survey"]["holds"]:
+        progress.say(f"Warning: the survey does not hold: {found.notes['survey']['verdict']}.")
+    return found
+
+
+def _oracle(corpus: Corpus, settings: Settings, device: torch.device) -> Representation:
+    return train_oracle(corpus, settings.survey, device)
+
+
+def _auto(corpus: Corpus, settings: Settings, device: torch.device) -> Representation:
+    """The survey where held-out walks confirm it, else GRWM."""
+    try:
+        # On a copy of the random state, so that falling back gives the very clone of `grwm`.
+        with torch.random.fork_rng(devices=[]):
+            found = train_survey(corpus, settings.survey, device)
+        if not found.notes["survey"]["holds"]:
+            raise NoSurvey(found.notes["survey"]["verdict"])
+    except NoSurvey as error:
+        reason = f"Chose grwm, since the survey does not hold: {error}."
+    else:
+        progress.say(reason := f"Chose survey: {found.notes['survey']['verdict']}.")
+        return replace(found, notes=found.notes | {"reason": reason})
+    progress.say(reason)
+    return replace(_grwm(corpus, settings, device), notes={"reason": reason})
+
+
 def _diffusion(
     variant: str, found: Representation, actions: int, settings: Settings, device: torch.device
 ) -> Dynamics:
@@ -52,9 +86,18 @@ def _direct(
     return train_direct(found.trajectories, actions, settings.backbone, settings.direct, device)
 
 
+def _motion(
+    found: Representation, actions: int, settings: Settings, device: torch.device
+) -> Dynamics:
+    return train_motion(cast(PoseCodec, found.codec), found.trajectories)
+
+
 METHODS: dict[str, Callable[[Corpus, Settings, torch.device], Representation]] = {
-    "vae": _vae,
+    "auto": _auto,
+    "survey": _survey,
     "grwm": _grwm,
+    "vae": _vae,
+    "oracle": _oracle,
 }
 
 # Each is given the method's result and the number of actions.
@@ -63,6 +106,7 @@ DYNAMICS: dict[str, Callable[[Representation, int, Settings, torch.device], Dyna
     "sd": partial(_diffusion, "sd"),
     "vd": partial(_diffusion, "vd"),
     "direct": _direct,
+    "motion": _motion,
 }
 
 
@@ -70,7 +114,7 @@ def train(
     data: Recording | PathLike,
     out: PathLike,
     *,
-    method: str = "grwm",
+    method: str = "auto",
     dynamics: str | None = None,
     preset: str = "fast",
     size: int | None = None,
@@ -96,6 +140,10 @@ def train(
     earlier = None if autoencoder is None else load(autoencoder)
     if earlier is not None:
         method, size = earlier.info.method, size or max(earlier.info.size)
+    if dynamics == "motion" and method in ("vae", "grwm"):
+        raise InputError(
+            "dynamics", f"motion needs poses, which {method} does not find", "Choose df or direct."
+        )
     corpus = Corpus(recording, _training_size(recording.size, size), with_poses=method == "oracle")
     if earlier is not None:
         settings = _inherited(settings, earlier, corpus, autoencoder)
@@ -110,11 +158,19 @@ def train(
                 found = _encoded(earlier.codec, corpus, device)
             else:
                 found = METHODS[method](corpus, settings, device)
+        except NoSurvey as error:
+            raise InputError(
+                corpus.path, f"it cannot be surveyed: {error}", "Choose --method grwm."
+            ) from error
         except Diverged as error:
             weights = {k: v.cpu().contiguous().clone() for k, v in error.model.state_dict().items()}
             with atomic(rescue := _rescue_path(folder)) as scratch:
                 scratch.write_bytes(save(weights))
             raise _stopped(error, rescue) from error
+        if method == "auto":
+            method = "survey" if isinstance(found.codec, PoseCodec) else "grwm"
+            dynamics = None if (method, dynamics) == ("grwm", "motion") else dynamics
+        held_out = corpus.held_out()
         info = CloneInfo(
             method=method,
             dynamics=dynamics or found.dynamics,
@@ -135,6 +191,8 @@ def train(
             Clone(found.codec, cast(Dynamics, error.model), info).save(rescue)
             raise _stopped(error, rescue) from error
     clone = Clone(found.codec, moves, info)
+    if error_figures := held_out_error(clone, held_out):
+        clone.info = info.model_copy(update={"notes": info.notes | {"held_out": error_figures}})
     clone.save(folder / FILE_NAME)
     return clone
 

@@ -1,0 +1,93 @@
+"""Dynamics for pose states: each action is one rigid motion, unless a wall refuses it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from worldclone.data.episode import Floats
+from worldclone.models.parts import Config, Dynamics, State
+from worldclone.models.scene.lookup import sample
+
+CHART_PATH_POINTS = 4096
+VISIT_CELLS = 128
+
+
+class MotionSpec(Config):
+    actions: PositiveInt
+    cells: int = Field(ge=2, le=4096)
+    reach: PositiveFloat
+    """Half the side of the map, in steps."""
+    checks: int = Field(1, ge=1, le=16)
+    """The points along a step that must be free. With one, only where it ends."""
+
+
+class Chart(NamedTuple):
+    """The discovered map. Rows are y, in steps."""
+
+    free: NDArray[np.bool_]
+    origin: tuple[float, float]
+    """The corner of cell [0, 0]."""
+    cell: float
+    visits: NDArray[np.int64]
+    """Training positions about each cell."""
+    paths: Floats
+    """(n, 2) some training walks, with a row of NaN between them."""
+
+
+class MotionDynamics(Dynamics):
+    """The latent is x, y, cos, sin. Everything outside the surveyed area counts as wall."""
+
+    kind = "motion"
+    Spec = MotionSpec
+
+    motions: Tensor
+    """(A, 4): ahead, to the left, and the cosine and sine of the turn."""
+    clearance: Tensor
+    """(1, cells, cells): the signed distance to the nearest wall, near the walls."""
+    visits: Tensor
+    paths: Tensor
+    shares: Tensor
+
+    def __init__(self, spec: MotionSpec) -> None:
+        super().__init__(spec)
+        self.register_buffer("motions", torch.zeros(spec.actions, 4))
+        self.register_buffer("clearance", torch.zeros(1, spec.cells, spec.cells))
+        self.register_buffer("visits", torch.zeros(VISIT_CELLS, VISIT_CELLS, dtype=torch.int32))
+        self.register_buffer("paths", torch.full((CHART_PATH_POINTS, 2), torch.nan))
+        shares = torch.arange(1, spec.checks + 1)[:, None, None] / spec.checks
+        self.register_buffer("shares", shares, persistent=False)
+
+    def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
+        return {"latent": latents[:, -1].contiguous()}
+
+    def step(self, state: State, action: Tensor) -> State:
+        latent = state["latent"]
+        ahead, left, cos, sin = self.motions.index_select(0, action).split(1, 1)
+        position, facing = latent.split(2, 1)
+        leftward = torch.cat([-facing[:, 1:], facing[:, :1]], 1)
+        stride = torch.addcmul(ahead * facing, left, leftward)
+        facing = torch.addcmul(cos * facing, sin, leftward)
+        # One Newton step back to unit length, or rounding would add up over thousands of turns.
+        facing = facing * (1.5 - 0.5 * (facing * facing).sum(1, keepdim=True))
+        points = torch.addcmul(position, self.shares, stride) / self.spec.reach
+        free = sample(self.clearance, points)[0].amin(0)[:, None] > 0
+        # A walker that the encoder put a hair inside a wall must still be able to turn.
+        free |= (ahead == 0) & (left == 0)
+        return {"latent": torch.where(free, torch.cat([position + stride, facing], 1), latent)}
+
+    def chart(self) -> Chart:
+        cells, reach = self.spec.cells, self.spec.reach
+        cell = 2 * reach / (cells - 1)
+        coarse = np.arange(cells) * VISIT_CELLS // cells
+        paths = self.paths.cpu().numpy()
+        return Chart(
+            free=self.clearance[0].cpu().numpy() > 0,
+            origin=(-reach - cell / 2, -reach - cell / 2),
+            cell=cell,
+            visits=self.visits.cpu().numpy()[np.ix_(coarse, coarse)].astype(np.int64),
+            paths=paths.copy(),
+        )

@@ -1,0 +1,220 @@
+"""Pose → frame.
+
+Most of a first-person picture is ground, sky or ceiling, and upright surfaces. Those are drawn
+by geometry, which makes them sharp and makes the picture an exact function of the pose. The veil
+then paints over each column whatever the geometry cannot express.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from worldclone.models.parts import Config
+from worldclone.models.scene.camera import Camera, Optics
+from worldclone.models.scene.lookup import sample
+from worldclone.models.scene.veil import Veil, mlp
+from worldclone.models.scene.walls import Hits, Walls
+
+LIGHTING_INPUTS = 7
+PIECE_PIXELS = 1 << 16
+
+
+class Texture(Config):
+    """One level of the texture that runs along all the walls laid end to end."""
+
+    channels: int = Field(ge=1, le=3)
+    """3 for colour, 1 for brightness."""
+    length: PositiveInt
+    height: PositiveInt
+    band: float = Field(1.0, gt=0, le=1)
+    """The share of the wall's height that it covers. Close up, only eye level is in view."""
+
+
+class SceneShape(Config):
+    """Resolutions count cells across the whole map, whatever its size."""
+
+    rays_per_column: float = Field(2.0, ge=1)
+    max_rays: PositiveInt = 96
+    """Wide frames get fewer rays per column, down to one."""
+    max_walls: int = Field(768, ge=16)
+    code_channels: PositiveInt = 8
+    code_lengths: tuple[PositiveInt, ...] = (768, 6144)
+    textures: tuple[Texture, ...] = (
+        Texture(channels=3, length=3072, height=32),
+        Texture(channels=1, length=8192, height=80),
+        Texture(channels=1, length=20480, height=48, band=0.25),
+    )
+    ground_cells: tuple[PositiveInt, PositiveInt] = (192, 512)
+    """For colour, and for finer brightness."""
+    veil_cells: PositiveInt = 128
+    veil_channels: PositiveInt = 8
+    veil_samples: PositiveInt = 48
+    veil_width: PositiveInt = 96
+
+
+class View(NamedTuple):
+    """What does not depend on the pose, and so is worked out once for many frames."""
+
+    rows: Tensor
+    optics: Optics
+    walls: Tensor
+
+
+def rows_of(height: int, count: int, phases: Tensor | float = 0.5) -> Tensor:
+    """At most `count` evenly spread pixel rows; `phases` from 0 to 1 picks within each stretch."""
+    count = min(count, height)
+    return ((torch.arange(count) + phases) * (height / count)).long().clamp(max=height - 1)
+
+
+class SceneDecoder(nn.Module):
+    """Colours run from -1 to 1. Poses are in steps, on a map centred on the origin."""
+
+    reach: Tensor
+    """Half the map's side, in steps."""
+    texture_span: Tensor
+    """The lowest and highest points of the wall texture, from eye level."""
+
+    def __init__(self, size: tuple[int, int], shape: SceneShape) -> None:
+        super().__init__()
+        height, width = self.size = size
+        self.shape = shape
+        self._kept: tuple[list[tuple[int, int]], View] | None = None
+        self.register_buffer("reach", torch.ones(()))
+        self.camera = Camera(size, max(1, min(shape.rays_per_column, shape.max_rays / width)))
+        self.walls = Walls(shape.max_walls)
+        self.log_heights = nn.Parameter(torch.zeros(2))  # eye above the ground; walls above the eye
+        self.row_colours = nn.Parameter(torch.zeros(3, height))
+
+        self.wall_codes = nn.Parameter(torch.zeros(shape.code_channels, shape.max_walls))
+        self.codes = nn.ParameterList(
+            torch.zeros(shape.code_channels, 1, length) for length in shape.code_lengths
+        )
+        self.shader = mlp(shape.code_channels + LIGHTING_INPUTS, 48, 4 + len(shape.textures))
+        self.register_buffer("texture_span", torch.tensor([-1.0, 1.0]))
+        self.textures = nn.ParameterList(
+            torch.zeros(level.channels, level.length, level.height) for level in shape.textures
+        )
+
+        colour, detail = shape.ground_cells
+        # The ground and the ceiling, one above the other in each picture.
+        self.planes = nn.ParameterList(
+            [torch.zeros(3, 2 * colour, colour), torch.zeros(1, 2 * detail, detail)]
+        )
+        self.plane_gains = nn.Parameter(torch.ones(2, height))
+        self.veil = Veil(
+            height, shape.veil_cells, shape.veil_channels, shape.veil_samples, shape.veil_width
+        )
+
+    def view(self, rows: Tensor | None = None) -> View:
+        """For some pixel rows (h,), or all."""
+        if rows is None:
+            rows = torch.arange(self.size[0], device=self.reach.device)
+        return View(rows, self.camera.optics(rows), self.walls.table())
+
+    def cast(self, poses: Tensor, view: View) -> tuple[Tensor, Tensor, Hits]:
+        """(B, 3) → the cameras' origins in map units, their axes, and what their rays meet."""
+        position, ahead = self.camera.place(poses)
+        origins = position / self.reach
+        return origins, ahead, self.walls.trace(view.walls, origins, ahead, view.optics.rays)
+
+    def forward(self, poses: Tensor, view: View, detailed: bool = True) -> Tensor:
+        """(B, 3) as x, y, heading → (3, h, B, W). Without detail: flat colours and no veil."""
+        optics = view.optics
+        origins, ahead, hits = self.cast(poses, view)
+        right = torch.stack([ahead[:, 1], -ahead[:, 0]], 1)
+        shade = self.shade(hits, ahead, optics, detailed)
+        colour, height, gains = shade.split([3, 1, len(self.textures)])
+        wall = colour[:, None]
+        if detailed:
+            for gain, level in zip(2 * gains.sigmoid(), self._texture(hits, optics), strict=True):
+                wall = torch.addcmul(wall, level, gain)
+
+        eye, top = self.log_heights.exp()
+        nearness = 1 / hits.depths
+        per_slope = 1 / optics.row_heights[:, None, None]
+        level_row = optics.slopes[:, None, None] * per_slope
+        below_top = torch.addcmul(0.5 - level_row, top * height.exp() * nearness, per_slope)
+        above_ground = torch.addcmul(0.5 + level_row, eye * nearness, per_slope)
+        cover = F.hardtanh(below_top, 0, 1) + F.hardtanh(above_ground, 0, 1) - 1
+
+        # Walls have hard edges and are mixed from the rays; the planes are looked up per pixel.
+        wall, cover = (
+            torch.lerp(x[..., :-1], x[..., 1:], hits.split) @ optics.mixing
+            for x in (wall * cover, cover)
+        )
+        behind = self.row_colours[:, view.rows, None, None]
+        if not detailed:
+            return torch.addcmul(wall, behind, 1 - cover)
+        picture = torch.addcmul(wall, behind + self._planes(origins, ahead, right, view), 1 - cover)
+        columns = optics.columns
+        directions = ahead[:, None] + optics.rays[columns, None] * right[:, None]
+        ends, colours = hits.depths.detach()[:, columns], colour.detach()[..., columns]
+        opacity, paint = self.veil(origins, directions, ends, colours, view.rows)
+        return torch.lerp(picture, paint, opacity)
+
+    def frames(self, poses: Tensor) -> Tensor:
+        """(N, 3) → uint8 (N, H, W, 3), in pieces that fit a processor's cache."""
+        view = self._still_view()
+        out = torch.empty(len(poses), *self.size, 3, dtype=torch.uint8, device=poses.device)
+        count = max(1, PIECE_PIXELS // (self.size[0] * self.size[1]))
+        for part, target in zip(poses.split(count), out.split(count), strict=True):
+            target.copy_(self(part, view).mul_(127.5).add_(128).clamp_(0, 255).permute(2, 1, 3, 0))
+        return out
+
+    def _still_view(self) -> View:
+        """The whole view, kept for as long as nothing that it depends on changes or moves."""
+        inputs = self.walls.corners, self.walls.retreat, *self.camera.parameters()
+        stamp = [(tensor.data_ptr(), tensor._version) for tensor in inputs]
+        if self._kept is None or self._kept[0] != stamp:
+            self._kept = stamp, self.view()
+        return self._kept[1]
+
+    def shade(self, hits: Hits, ahead: Tensor, optics: Optics, detailed: bool) -> Tensor:
+        """(4 + levels, B, R+1): a wall's colour, its relative height, each texture's strength."""
+        with torch.no_grad():
+            nx, ny = hits.normals.unbind(-1)
+            facing = nx * ahead[:, :1] + ny * ahead[:, 1:]
+            incidence = facing + optics.rays * (nx * ahead[:, 1:] - ny * ahead[:, :1])
+            distance = hits.depths.log() * 0.5 + 1
+            lighting = [distance, (0.02 - incidence).abs().log() * 0.5, facing, nx, ny]
+            secant = 1 + optics.rays.square()
+            lighting += [incidence * secant.rsqrt(), secant.expand_as(nx) - 1]
+        code = self.wall_codes.index_select(1, hits.wall.flatten())
+        points = F.pad(hits.along.flatten()[:, None], (0, 1))
+        for level in list(self.codes)[: None if detailed else 1]:
+            code = code + sample(level, points)
+        inputs = torch.cat([code, torch.stack(lighting).flatten(1)])
+        return self.shader(inputs.T).T.contiguous().view(-1, *nx.shape)
+
+    def _texture(self, hits: Hits, optics: Optics) -> list[Tensor]:
+        """Each level's (channels, h, B, R+1)."""
+        low, high = self.texture_span
+        middle = (low + high) / (low - high)
+        values = []
+        for level, texture in zip(self.shape.textures, self.textures, strict=True):
+            rise = hits.depths * (2 / level.band / (high - low))
+            up = torch.addcmul(middle, optics.slopes[:, None, None], rise)
+            points = torch.stack([up, hits.along.expand_as(up)], -1)
+            values.append(sample(texture, points, "border" if level.band == 1 else "zeros"))
+        return values
+
+    def _planes(self, origins: Tensor, ahead: Tensor, right: Tensor, view: View) -> Tensor:
+        """(3, h, B, W): the texture of the ground and of the ceiling."""
+        rays, slopes = view.optics.rays, view.optics.slopes
+        eye, top = self.log_heights.exp()
+        depths = torch.where(slopes < 0, eye, top) / slopes.abs().clamp(min=1e-3)
+        sideways = depths[:, None] * ((rays[1:] + rays[:-1]) / 2 @ view.optics.mixing)  # (h, W)
+        middle = origins + depths[:, None, None] * ahead
+        x = torch.addcmul(middle[..., :1], sideways[:, None], right[:, :1])
+        y = torch.addcmul(
+            (middle[..., 1:] + slopes.sign()[:, None, None]) / 2,
+            sideways[:, None],
+            right[:, 1:] / 2,
+        )
+        points = torch.stack([x, y], -1)
+        gains = self.plane_gains[:, view.rows, None, None]
+        colour, detail = (sample(plane, points) for plane in self.planes)
+        return torch.addcmul(colour * gains[0], detail, gains[1])

@@ -1,0 +1,78 @@
+"""The part of the decoder that assumes nothing about shape."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from worldclone.models.scene.lookup import sample
+
+NEAREST, FARTHEST = 0.004, 2.0
+"""The reach of the samples along a ray, in map units."""
+
+
+class Veil(nn.Module):
+    """Paints over each column whatever stands along its ray: balls, boxes, trees, the sky.
+
+    A learned density picks out the things on a ray. Their distance and a code looked up where
+    they stand go into a small network, which gives an opacity and a colour for every row.
+    """
+
+    depths: Tensor
+
+    def __init__(self, height: int, cells: int, channels: int, samples: int, width: int) -> None:
+        super().__init__()
+        self.height = height
+        # One density ends at the wall; the other can describe what shows above it.
+        self.density = nn.Parameter(torch.zeros(2, cells, cells))
+        self.codes = nn.Parameter(0.01 * torch.randn(channels, cells, cells))
+        self.register_buffer("depths", torch.linspace(NEAREST**0.5, FARTHEST**0.5, samples) ** 2)
+        self.network = mlp(2 * (channels + 9) + 9, width, 4 * height)
+
+    def forward(
+        self, origins: Tensor, directions: Tensor, walls: Tensor, colours: Tensor, rows: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Rays (B, 2), (B, W, 2) that end on walls at depths (B, W) in `colours` (3, B, W) →
+        the opacity (1, h, B, W) and the paint (3, h, B, W)."""
+        depths = self.depths
+        points = torch.addcmul(origins[:, None, None], depths[:, None], directions[:, :, None])
+        spacing = 4 * depths.sqrt() * (FARTHEST**0.5 / len(depths))
+        before_wall = ((walls[..., None] - depths) / spacing).clamp(0, 1)
+        near, beyond = sample(self.density.mul(3).exp(), points)
+        mass = torch.stack([near * before_wall, beyond * (1 - before_wall)]) * spacing + 1e-8
+        seen = mass * (mass - mass.cumsum(-1)).exp()
+        total = seen.sum(-1)
+        depth = (seen @ depths) / total
+        ends = origins[:, None] + depth[..., None] * directions
+        phase = depth.log()
+        unit = F.normalize(directions, dim=-1)
+        things = [total, mass.sum(-1).log() * 0.3, phase * 0.5 + 1, 0.03 / (depth + 0.03)]
+        things += [f(phase * k) for k in (2, 5) for f in (torch.sin, torch.cos)]
+        things.append(depth / walls.clamp(min=0.02) * 0.2)
+        inputs = torch.cat(
+            [
+                sample(self.codes, ends).flatten(0, 1),
+                *things,
+                unit.movedim(-1, 0),
+                origins.T[..., None].expand(-1, *walls.shape).detach(),
+                torch.stack([walls.log() * 0.5 + 1, directions.norm(dim=-1).detach()]),
+                colours,
+            ]
+        )
+        hidden = self.network[:-1](inputs.flatten(1).T)
+        last = self.network[-1]
+        weight = last.weight.view(4, self.height, -1)[:, rows].flatten(0, 1)
+        bias = last.bias.view(4, -1)[:, rows].reshape(-1, 1)
+        opacity, paint = torch.addmm(bias, weight, hidden.T).view(4, -1, *walls.shape).split([1, 3])
+        return (opacity - 3).sigmoid(), paint
+
+
+def mlp(inputs: int, width: int, outputs: int) -> nn.Sequential:
+    """Two hidden layers. The output starts near zero."""
+    last = nn.Linear(width, outputs)
+    nn.init.normal_(last.weight, std=0.1 / math.sqrt(width))
+    nn.init.zeros_(last.bias)
+    return nn.Sequential(
+        nn.Linear(inputs, width), nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True), last
+    )

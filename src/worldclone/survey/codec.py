@@ -1,0 +1,97 @@
+"""The encoder and decoder of the pose methods. The latent is x, y, cos, sin, in steps."""
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from worldclone.models.features import FEATURES, Features, changes, thumbnails
+from worldclone.models.parts import Codec, Config
+from worldclone.models.scene.decoder import SceneDecoder, SceneShape
+from worldclone.survey.locator import Bank, Locator
+from worldclone.survey.walks import Poses, Walks
+
+RELOCATE_AT = (1, 2, 4, 8, 15, 45)
+"""`encode` looks for the walker when it has this many frames, and reckons on in between."""
+CHECK_EVERY = 16
+"""Later it looks again only if the frames stop fitting."""
+LONGEST_CONTEXT = 256
+
+
+class PoseSpec(Config):
+    size: tuple[PositiveInt, PositiveInt]
+    actions: PositiveInt
+    scene: SceneShape
+    views: int = Field(ge=1, le=1 << 22)
+    """The training views that are kept, to propose poses."""
+    stillness: float = Field(ge=0)
+    """A step that changes the picture by no more grey levels than this was refused."""
+    match_noise: float = Field(gt=0)
+    """The usual distance between two views that look alike, in steps."""
+    depth: float = Field(gt=0)
+    """The usual distance to what is in view, in steps."""
+    usual_error: float = Field(gt=0)
+    """The decoder's median squared error on a training frame."""
+
+
+class PoseCodec(Codec):
+    kind = "pose"
+    Spec = PoseSpec
+
+    motions: Tensor
+    """(A, 3): ahead, to the left, and the turn."""
+    view_features: Tensor
+    view_poses: Tensor
+
+    def __init__(self, spec: PoseSpec) -> None:
+        super().__init__(spec)
+        self.scene = SceneDecoder(spec.size, spec.scene)
+        self.features = Features()
+        self.register_buffer("motions", torch.zeros(spec.actions, 3))
+        self.register_buffer("view_features", torch.zeros(spec.views, FEATURES))
+        self.register_buffer("view_poses", torch.zeros(spec.views, 3))
+
+    def decode(self, latents: Tensor) -> Tensor:
+        heading = torch.atan2(latents[:, 3:], latents[:, 2:3])
+        return self.scene.frames(torch.cat([latents[:, :2], heading], 1))
+
+    def context(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        locator = self._locator()
+        latents, confidences = [], []
+        for own, taken in zip(frames, actions, strict=True):
+            local, features = self._reckon(own, taken)
+            recent = slice(-LONGEST_CONTEXT, None)
+            start, confidence = locator.locate(own[recent], features[recent], local.at(recent))
+            latents.append(start.then(local).latents())
+            confidences.append(confidence)
+        found = torch.from_numpy(np.stack(latents)), torch.tensor(confidences)
+        return found[0].to(frames.device), found[1].to(frames.device)
+
+    def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
+        locator = self._locator()
+        latents = np.empty((*frames.shape[:2], 4), np.float32)
+        counts = [*RELOCATE_AT, *range(RELOCATE_AT[-1] + CHECK_EVERY, frames.shape[1], CHECK_EVERY)]
+        for row, (own, taken) in enumerate(zip(frames, actions, strict=True)):
+            local, features = self._reckon(own, taken)
+            start = local.at(slice(1))
+            for count, following in zip(counts, [*counts[1:], len(own) + 1], strict=True):
+                if count > len(own):
+                    break
+                last = slice(max(0, count - 3), count)
+                if count in RELOCATE_AT or not locator.fits(own[last], start.then(local.at(last))):
+                    known = slice(0 if count in RELOCATE_AT else count - CHECK_EVERY, count)
+                    start, _ = locator.locate(own[known], features[known], local.at(known))
+                span = slice(count - 1, following - 1)
+                latents[row, span] = start.then(local.at(span)).latents()
+        return torch.from_numpy(latents).to(frames.device)
+
+    def _reckon(self, frames: Tensor, actions: Tensor) -> tuple[Poses, Tensor]:
+        """(C, H, W, 3), (C-1,) → each frame's pose from the first, and its features."""
+        small = thumbnails(frames)
+        moved = (changes(small) > self.spec.stillness).cpu().numpy()
+        walk = Walks(np.append(-1, actions.cpu()), np.append(False, moved), self.spec.actions)
+        return walk.reckon(Poses.of(self.motions.cpu().numpy())), self.features(small)
+
+    def _locator(self) -> Locator:
+        bank = Bank(self.view_features, self.view_poses.cpu().numpy(), self.spec.match_noise)
+        return Locator(self.scene, bank, self.spec.depth, self.spec.usual_error)

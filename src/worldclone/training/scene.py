@@ -1,0 +1,249 @@
+"""Fitting the pose decoder, and through it the poses.
+
+First come rounds with flat colours, which are quick and pull walls, camera and legs in from far
+off. After each, the walls are redrawn with as few corners as will do. Then come the textures.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from worldclone.data.episode import Floats
+from worldclone.models.parts import Config
+from worldclone.models.scene.decoder import SceneDecoder, SceneShape, rows_of
+from worldclone.survey.adjustment import Adjustment, fit_starts
+from worldclone.survey.discovery import Discovery
+from worldclone.survey.outlines import Rings, signed_area, simplify, walked_area, wall_direction
+from worldclone.survey.walks import Mask, Poses
+from worldclone.training.footage import Footage
+from worldclone.training.loop import Schedule, fit
+
+WALL_TOLERANCE = 0.008
+"""In map units."""
+MAP_MARGIN = 1.15
+"""The map is this much wider than the walked area, to hold the walls."""
+ROBUST_ERROR = 0.1
+"""Beyond this, an error counts linearly: on a scale of -1 to 1."""
+ERROR_SAMPLES = 32
+"""The frames by which a leg is judged."""
+STRAY = 2.5
+"""A leg is dropped if its error is this many times that of other legs in the same places."""
+
+# Learning rates with flat colours and with textures, by the start of the parameter's name.
+# Lengths are in map units, but the camera's offset and the poses are in steps.
+RATES = {
+    "camera.offset": (0.02, 5e-4),
+    "camera": (3e-3, 6e-5),
+    "log_heights": (0.03, 2e-4),
+    "row_colours": (0.03, 6e-3),
+    "walls.retreat": (1e-3, 0),
+    "walls.corners": (6e-4, 3e-5),
+    "wall_codes": (0.05, 0.01),
+    "codes": (0.03, 0.01),
+    "shader": (8e-3, 4e-3),
+    "textures": (0, 0.02),
+    "planes": (0, 0.02),
+    "plane_gains": (0, 6e-3),
+    "veil.density": (0, 0.03),
+    "veil.codes": (0, 0.03),
+    "veil.network": (0, 5e-3),
+}
+POSE_RATES = {"legs": (0.012, 8e-4), "shared": (0.004, 1e-4)}
+
+
+class Stage(Config):
+    rounds: PositiveInt
+    frames: PositiveInt
+    rows: PositiveInt
+    """The pixel rows of each frame that a step draws."""
+    schedule: Schedule
+    """Of one round. Its learning rate multiplies each parameter's own."""
+    fading: PositiveFloat = 1.0
+    """Each round's learning rate, as a share of the last one's."""
+
+
+class SceneTraining(Config):
+    shape: SceneShape = SceneShape()
+    flat: Stage
+    textured: Stage
+
+
+class SceneFit:
+    """A decoder, and the poses that it is being fitted to."""
+
+    def __init__(
+        self,
+        footage: Footage,
+        found: Discovery,
+        shape: SceneShape,
+        known: bool,
+        device: torch.device,
+    ) -> None:
+        """`known` poses stay as they are, up to a rigid motion of the whole map."""
+        self.footage, self.walks, self.known, self.device = footage, found.walks, known, device
+        self.placed, self.motions, self.poses = found.placed.copy(), found.motions, found.poses
+        self.scene = SceneDecoder((footage.frames.shape[1], footage.frames.shape[2]), shape)
+        self.scene.to(device)
+        with torch.no_grad():
+            self.scene.camera.log_spread.fill_(np.log(found.spread))
+            self.scene.camera.yaw.fill_(found.yaw)
+        self._square_up()
+
+    def run(self, settings: SceneTraining) -> None:
+        for detailed, stage in enumerate((settings.flat, settings.textured)):
+            if detailed:
+                self._span_textures()
+            for index in range(stage.rounds):
+                self._round(stage, index, bool(detailed))
+                if not detailed and index < stage.rounds - 1:
+                    self._set_walls(self.scene.walls.rings())
+                if not self.known and (detailed or index):
+                    self._drop_strays(bool(detailed))
+
+    def usable(self) -> Mask:
+        """(N,) the frames of the legs that are on the map."""
+        return self.placed[self.walks.leg]
+
+    def contacts(self) -> tuple[Floats, Floats]:
+        """The positions (n, 2) that were reached, and those that refused a step."""
+        walks, usable = self.walks, self.usable()
+        aimed = self.poses.then(self.motions.at(walks.actions))
+        refused = usable & ~walks.fresh & (np.abs(self.motions.position)[walks.actions] > 0.1)
+        reached = self.poses.table()[usable & walks.fresh, :2]
+        return _unique(reached), _unique(aimed.table()[refused, :2])
+
+    @torch.no_grad()
+    def errors(self, slots: Tensor, detailed: bool = True) -> Floats:
+        """The mean squared error of some of the kept frames, over a sample of rows."""
+        view = self.scene.view(rows_of(self.scene.size[0], 16).to(self.device))
+        poses = self._tensor(self.poses.at(self.footage.kept[slots.numpy()]))
+        errors = [
+            (self.scene(part, view, detailed) - self._target(own, view.rows))
+            .square()
+            .mean((0, 1, 3))
+            for part, own in zip(poses.split(64), slots.split(64), strict=True)
+        ]
+        return torch.cat(errors).cpu().numpy()
+
+    def slots(self) -> Tensor:
+        """The kept frames that there is anything to learn from."""
+        return torch.from_numpy(
+            np.flatnonzero((self.usable() & self.walks.fresh)[self.footage.kept])
+        )
+
+    @torch.no_grad()
+    def _square_up(self) -> None:
+        """Centre the map, turn its walls along the axes, and stand them round the walked area."""
+        turn = -wall_direction(simplify(rings := walked_area(*self.contacts()), 0.5) or rings)
+        turned = self.poses.position[self.usable()] * np.exp(1j * turn)
+        low, high = (complex(f(turned.real), f(turned.imag)) for f in (np.min, np.max))
+        self.poses = Poses(np.array([-(low + high) / 2]), np.array([turn])).then(self.poses)
+        reach = max((high - low).real, (high - low).imag) / 2 * MAP_MARGIN + 2
+        self.scene.reach.fill_(reach)
+        self._set_walls([ring / reach for ring in walked_area(*self.contacts())])
+        self.scene.walls.retreat.fill_(0.3 / reach)
+        self.scene.log_heights.fill_(np.log(self._measure_depth() / reach) - 1)
+
+    @torch.no_grad()
+    def _measure_depth(self) -> float:
+        poses = self.poses.at(self.usable())
+        poses = self._tensor(poses.at(slice(None, None, 1 + len(poses.heading) // 1000)))
+        _, _, hits = self.scene.cast(poses, self.scene.view())
+        self.depth = max(1.0, float(hits.depths.median() * self.scene.reach))
+        return self.depth
+
+    @torch.no_grad()
+    def _set_walls(self, rings: Rings) -> None:
+        largest = max(rings, key=signed_area)
+        # A ring round an obstacle that has shrunk away turns inside out.
+        rings = [ring for ring in rings if ring is largest or signed_area(ring) < 0]
+        tolerance = WALL_TOLERANCE
+        while sum(map(len, simple := simplify(rings, tolerance))) > self.scene.shape.max_walls:
+            tolerance *= 1.3
+        self.scene.walls.set_rings(simple or [np.array([[-1.0, -1], [1, -1], [1, 1], [-1, 1]])])
+        for code in (self.scene.wall_codes, *self.scene.codes):
+            code.zero_()
+
+    @torch.no_grad()
+    def _span_textures(self) -> None:
+        scene, view = self.scene, self.scene.view()
+        slots = self.slots()
+        poses = self._tensor(self.poses.at(self.footage.kept[slots[:: 1 + len(slots) // 1000]]))
+        _, ahead, hits = scene.cast(poses, view)
+        heights = scene.shade(hits, ahead, view.optics, detailed=False)[3].exp()
+        eye, top = scene.log_heights.exp()
+        scene.texture_span.copy_(1.05 * torch.stack([-eye, top * heights.quantile(0.95)]))
+
+    def _round(self, stage: Stage, index: int, detailed: bool) -> None:
+        scene, walks, slots = self.scene, self.walks, self.slots()
+        kept = torch.from_numpy(self.footage.kept)
+        rate = stage.schedule.learning_rate * stage.fading**index
+        groups = _groups(scene.named_parameters(), RATES, detailed, rate)
+        model = nn.ModuleDict({"scene": scene})
+        depth = self._measure_depth()
+        if self.known:
+            poses_of = self._tensor(self.poses).__getitem__
+        else:
+            starts = fit_starts(walks, walks.reckon(self.motions), self.poses, depth)
+            tie = detailed and index > 0
+            adjustment = Adjustment(walks, starts, self.motions, depth, tie).to(self.device)
+            poses_of = model["poses"] = adjustment
+            groups += _groups(adjustment.named_parameters(), POSE_RATES, detailed, rate)
+
+        def loss_at(step: int) -> Tensor:
+            chosen = slots[torch.randint(len(slots), (stage.frames,))]
+            count = min(stage.rows, scene.size[0])
+            view = scene.view(rows_of(scene.size[0], count, torch.rand(count)).to(self.device))
+            picture = scene(poses_of(kept[chosen].to(self.device)), view, detailed)
+            return F.smooth_l1_loss(picture, self._target(chosen, view.rows), beta=ROBUST_ERROR)
+
+        name = "textures" if detailed else "walls and camera"
+        fit(f"{name} {index + 1}/{stage.rounds}", model, loss_at, stage.schedule, groups)
+        if not self.known:
+            starts, self.motions = adjustment.result()
+            self.poses = starts.at(walks.leg).then(walks.reckon(self.motions))
+
+    def _drop_strays(self, detailed: bool) -> None:
+        """Drop the legs that the decoder draws much worse than others: misplaced or torn ones."""
+        slots = self.slots()
+        slots = slots[:: 1 + len(slots) // (ERROR_SAMPLES * self.placed.sum())]
+        logs = np.log(self.errors(slots, detailed) + 1e-6)
+        legs = self.walks.leg[self.footage.kept[slots.numpy()]]
+        counts = np.bincount(legs, minlength=len(self.placed))
+        scores = np.bincount(legs, logs, len(counts)) / counts.clip(min=1)
+        self.placed &= (scores < np.median(scores[counts > 0]) + np.log(STRAY)) | (counts == 0)
+
+    def _target(self, slots: Tensor, rows: Tensor) -> Tensor:
+        """(3, h, B, W), from -1 to 1."""
+        pixels = self.footage.frames[slots[:, None], rows.cpu()].to(self.device)
+        return pixels.permute(3, 1, 0, 2).contiguous() / 127.5 - 1
+
+    def _tensor(self, poses: Poses) -> Tensor:
+        return torch.from_numpy(poses.table()).float().to(self.device)
+
+
+def _groups(
+    parameters: Iterable[tuple[str, nn.Parameter]],
+    rates: dict[str, tuple[float, float]],
+    detailed: bool,
+    factor: float,
+) -> list[dict[str, Any]]:
+    members: dict[str, list[nn.Parameter]] = {}
+    for name, parameter in parameters:
+        members.setdefault(next(key for key in rates if name.startswith(key)), []).append(parameter)
+    # A texel's gradient is minute, and Adam's usual epsilon would swallow it.
+    return [
+        {"params": own, "lr": rates[key][detailed] * factor, "eps": 1e-10}
+        for key, own in members.items()
+        if rates[key][detailed]
+    ]
+
+
+def _unique(points: Floats) -> Floats:
+    _, first = np.unique(points.round(4) @ np.array([1, 1j]), return_index=True)
+    return points[first]

@@ -1,0 +1,65 @@
+"""Checks of what training made, on the walks that it held out."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.ndimage import uniform_filter1d
+
+from worldclone import progress
+from worldclone.clone import Clone
+from worldclone.data.episode import Episode
+from worldclone.survey.codec import PoseCodec
+from worldclone.survey.discovery import LEAST_PLACED
+
+RUNNING_FRAMES = 10
+EXPLAINED_ERROR = 0.25
+"""Of the mean frame's error: the bar of the faithful horizon."""
+LEAST_EXPLAINED = 0.9
+CONTEXT, HORIZON, WINDOWS = 15, 48, 24
+
+
+@torch.no_grad()
+def judge(codec: PoseCodec, held_out: list[Episode], placed: float) -> dict[str, Any]:
+    """Lay each walk on the map in one rigid piece, and see how many of its frames come out right.
+
+    A fold draws one place where there is another, and a tear breaks every walk across it. A world
+    that is not deterministic, or not one map, fails in the same way.
+    """
+    if not held_out:
+        return {"holds": False, "verdict": "there is too little data to hold any out"}
+    device = codec.motions.device
+    frames = [torch.tensor(episode.frames, device=device) for episode in held_out]
+    sample = torch.cat(frames)[:: 1 + sum(map(len, frames)) // 512].float()
+    bar = EXPLAINED_ERROR * sample.var(0, correction=0).mean().item()
+    explained = []
+    for episode, true in zip(progress.track(held_out, "checking the map"), frames, strict=True):
+        latents, _ = codec.context(true[None], torch.tensor(episode.actions, device=device)[None])
+        errors = (codec.decode(latents[0]).float() - true).square().mean((1, 2, 3)).cpu().numpy()
+        explained.append(uniform_filter1d(errors, RUNNING_FRAMES) < bar)
+    share = float(np.concatenate(explained).mean())
+    verdict = f"the map explains {share:.1%} of the frames of {len(held_out)} held-out walks"
+    if share < LEAST_EXPLAINED:
+        verdict += f", short of {LEAST_EXPLAINED:.0%}"
+    elif placed < LEAST_PLACED:
+        verdict += f", but only {placed:.0%} of the training walks fit on it"
+    holds = share >= LEAST_EXPLAINED and placed >= LEAST_PLACED
+    return {"holds": holds, "verdict": verdict, "explained": share}
+
+
+def held_out_error(clone: Clone, held_out: list[Episode]) -> dict[str, float] | None:
+    """A quick rollout MSE to keep in the clone. None if no walk is long enough."""
+    length = CONTEXT + HORIZON
+    starts = [(e, t) for e in held_out for t in range(0, len(e) + 2 - length, HORIZON)]
+    starts = starts[:: 1 + (len(starts) - 1) // WINDOWS or 1]
+    if not starts:
+        return None
+    total, mean_frame = 0.0, np.mean([e.frames.mean(0) for e in held_out], 0)
+    trivial = 0.0
+    for episode, t in starts:
+        actions = np.array(clone.info.actions)[episode.actions[t : t + length - 1]]
+        past, future = np.split(episode.frames[t : t + length], [CONTEXT])
+        predicted = clone.rollout(past[None], actions[None])[0].astype(np.float32)
+        total += np.square((predicted - future) / 127.5).mean().item() / len(starts)
+        trivial += np.square((mean_frame - future) / 127.5).mean().item() / len(starts)
+    return {"rollout_mse": total, "mean_frame_mse": trivial, "windows": len(starts)}
