@@ -1,4 +1,4 @@
-"""How fast `maze9` is recorded to disk at 64×64, against Memory Maze's own `step`. Prints JSON."""
+"""Recording to disk at 64×64: `village`, and `maze9` against Memory Maze's `step`. Prints JSON."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ from joblib import cpu_count
 from worldclone.worlds.record import record
 
 TARGET_RATIO = 100
+VILLAGE_TARGET = 2000  # frames a second on two cores
 SIZE = 64  # pixels, which is also Memory Maze's default
 WARM_UP_STEPS = 10
 
@@ -25,7 +26,8 @@ def recording_rate(world: str, episodes: int) -> float:
         for path in Path(folder).iterdir():
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
-        return episodes * len(recording[0].frames) / (time.perf_counter() - start)
+        frames = sum(len(actions) + 1 for actions in recording.actions)
+        return frames / (time.perf_counter() - start)
 
 
 def memory_maze_rate(steps: int) -> float:
@@ -53,7 +55,8 @@ def main() -> None:
     options = parser.parse_args()
 
     recording_rate("maze9", 1)  # compiles the renderer
-    rates = {world: recording_rate(world, options.episodes) for world in ["maze9", *options.also]}
+    worlds = ["maze9", "village", *options.also]
+    rates = {world: recording_rate(world, options.episodes) for world in worlds}
     baseline = memory_maze_rate(options.baseline_steps)
     ratio = rates["maze9"] / baseline
     result = {
@@ -62,7 +65,8 @@ def main() -> None:
         "memory_maze_step_frames_per_s": round(baseline, 1),
         "ratio": round(ratio, 1),
         "target_ratio": TARGET_RATIO,
-        "met": ratio >= TARGET_RATIO,
+        "village_target_frames_per_s": VILLAGE_TARGET,
+        "met": ratio >= TARGET_RATIO and rates["village"] >= VILLAGE_TARGET,
     }
     print(json.dumps(result, indent=1))
 

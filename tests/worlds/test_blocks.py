@@ -75,6 +75,27 @@ def test_detail_finer_than_a_pixel_blends_to_its_mean():
     assert facing(checks, distance=4, side=1) == pytest.approx(0.5, abs=0.01)
 
 
+@pytest.mark.parametrize("heading", [0, 0.5, 2, 4.2])
+def test_a_plant_is_two_sheets_on_the_diagonals(heading):
+    grid = np.zeros((9, 9, 1), int)
+    grid[4, 4] = 1
+    scene = Scene(grid, [Block(plain(RED), plain(GREEN), crossed=True)], SKY, SKY)
+    ahead, right = np.exp(1j * heading), np.exp(1j * heading) / 1j
+    eye = 4.5 + 4.5j - 3 * ahead
+    frame = scene.render(Camera((64, 64), 60), np.array([[eye.real, eye.imag, 0.5, heading]]))[0]
+    focal, red = 32 / np.tan(np.pi / 6), frame[..., 2] < 128
+    corners = np.array([4 + 4j, 4 + 5j, 5 + 4j, 5 + 5j]) - eye
+    columns = 32 + focal * (corners / right).real / (corners / ahead).real
+    assert np.flatnonzero(red[32])[[0, -1]] + [0, 1] == pytest.approx(np.sort(columns)[::3], abs=1)
+    assert red[:, 32].sum() == pytest.approx(focal / 3, abs=2)  # as far as the cell's middle
+
+
+def test_thin_rails_do_not_vanish_with_distance():
+    rails = np.concatenate([plain(RED), np.zeros((8, 8, 1))], 2)
+    rails[::4, :, 3] = 1
+    assert facing(rails, distance=4, side=2)[..., 0].mean() == pytest.approx(0.25, abs=0.1)
+
+
 def test_an_eye_that_is_not_finite_is_refused():
     scene = Scene(np.ones((1, 1, 1), int), [Block(plain(RED), plain(RED))], SKY, SKY)
     with pytest.raises(InputError, match="finite"):

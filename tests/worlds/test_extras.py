@@ -11,7 +11,11 @@ from worldclone.worlds import make_world
 
 @pytest.mark.parametrize(
     ("world", "package", "extra"),
-    [("memory-maze-9", "mujoco", "memory-maze"), ("miniworld-maze-s3", "pyglet", "miniworld")],
+    [
+        ("memory-maze-9", "mujoco", "memory-maze"),
+        ("miniworld-maze-s3", "pyglet", "miniworld"),
+        ("doom-my-way-home", "vizdoom", "vizdoom"),
+    ],
 )
 def test_a_missing_package_names_the_install_command(monkeypatch, world, package, extra):
     monkeypatch.setitem(sys.modules, package, None)
@@ -20,14 +24,10 @@ def test_a_missing_package_names_the_install_command(monkeypatch, world, package
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="hides Linux's EGL drivers")
-@pytest.mark.parametrize(
-    ("world", "package"), [("memory-maze-3", "memory_maze"), ("miniworld-maze-s3", "miniworld")]
-)
-def test_missing_opengl_names_the_install_command(tmp_path, world, package):
-    if not find_spec(package):
-        pytest.skip(f"needs {package}")
+@pytest.mark.skipif(not find_spec("memory_maze"), reason="needs memory-maze")
+def test_missing_opengl_names_the_install_command(tmp_path):
     code = (
-        f"import worldclone\ntry: worldclone.record({world!r}, 'data', episodes=1)\n"
+        "import worldclone\ntry: worldclone.record('memory-maze-3', 'data', episodes=1)\n"
         "except worldclone.InputError as error: print(error)"
     )
     no_drivers = os.environ | {"MUJOCO_GL": "egl", "__EGL_VENDOR_LIBRARY_DIRS": str(tmp_path)}

@@ -7,6 +7,7 @@ import pytest
 
 from worldclone.worlds import make_world
 from worldclone.worlds.floor import Pose
+from worldclone.worlds.memory_maze import _draw_map
 
 pytestmark = pytest.mark.skipif(not find_spec("memory_maze"), reason="needs memory-maze")
 
@@ -63,10 +64,23 @@ def test_a_pose_gives_the_same_bytes_in_any_order_and_with_nothing_skipped(world
     assert np.array_equal(world.render(episode.poses[::-1]), episode.frames[::-1])
 
 
-def test_the_small_maze_is_closed_and_leaves_another_world_as_it_was(world):
+def test_the_views_show_the_plan_and_leave_the_walkers_frames_as_they_were(world):
     before = world.reset(np.random.default_rng(0))
-    small = make_world("memory-maze-3", size=(24, 40))  # the seed's first map lacks a wall
-    assert small.describe()["plan"]["rows"] == ["#####", "#...#", "#...#", "#...#", "#####"]
-    assert small.observe().shape == (24, 40, 3)
-    small.close()
+    top, high = world.top_down(110).astype(int), world.overview(64)
+    red, green, blue = np.moveaxis(top, 2, 0)
+    is_floor = (red < green) & (green < blue) & (blue - red < 70)  # blue-grey; walls are vivid
+    for corner in (1, 8):
+        assert np.array_equal(is_floor[corner::10, corner::10], ~world.floor.walls[::-1])
+    rows, columns = np.nonzero(np.ptp(high, axis=2) > 60)
+    assert 0 < rows.min() < rows.max() < 63
+    assert 52 < np.ptp(columns) < 63
     assert np.array_equal(world.observe(), before)
+
+
+def test_a_map_that_lacks_a_wall_is_drawn_again():
+    maze, maps = SimpleNamespace(), iter(["***\n*P \n***", "***\n*G*\n***"])
+    task = SimpleNamespace(
+        _maze_arena=SimpleNamespace(maze=maze),
+        initialize_episode_mjcf=lambda _: setattr(maze, "entity_layer", next(maps)),
+    )
+    assert _draw_map(SimpleNamespace(task=task, random_state=None)).sum() == 8

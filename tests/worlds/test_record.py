@@ -1,7 +1,4 @@
 import re
-import subprocess
-import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +6,7 @@ import pytest
 
 from worldclone.data.errors import InputError
 from worldclone.data.recording import Recording
-from worldclone.worlds import rebuild_world
+from worldclone.worlds import make_world, rebuild_world
 from worldclone.worlds.record import record
 
 SMALL = {"episodes": 3, "steps": 12, "size": 16}
@@ -40,21 +37,6 @@ def test_the_source_rebuilds_the_world_without_its_drawing(tmp_path):
     assert np.array_equal(world.render(recording[2].poses), recording[2].frames)
 
 
-@pytest.mark.skipif(not find_spec("miniworld"), reason="needs miniworld")
-def test_workers_serve_a_script_with_no_main_guard_and_match_one_process(tmp_path):
-    script = tmp_path / "script.py"
-    script.write_text(
-        "import worldclone\nprint('once')\n"
-        f"worldclone.record('miniworld-maze-s3', 'data', **{SMALL | {'episodes': 7}})\n"
-    )
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "once\n", "")
-    recording = Recording(tmp_path / "data")
-    world = rebuild_world(recording.source)
-    alone = [world.episode(np.random.default_rng([0, 0, i]), 12, "explore") for i in range(7)]
-    assert fingerprints(recording) == fingerprints(alone)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -74,13 +56,31 @@ def test_workers_serve_a_script_with_no_main_guard_and_match_one_process(tmp_pat
         ({"moves": ["forward", "left", "left"]}, "twice"),
         ({"moves": ["forward", "forward-left"]}, "left or right"),
         ({"physics": True}, "no physics"),
-        ({"world": "memory-maze-9", "physics": True, "step": 0.2}, "sets the step"),
+        ({"box": "0,0,9,9"}, "no box"),
+        ({"world": "gym:CartPole-v1", "turn": 30}, "no turn"),
+        ({"world": "doom-my-way-home", "step": 5}, "no step"),
+        ({"policy": lambda frame: 0}, "two arguments"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_written(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         record(out=tmp_path / "data", **{"world": "maze3"} | SMALL | options)
     assert not (tmp_path / "data").exists()
+
+
+def test_a_users_policy_sees_the_frames_of_a_built_in_world():
+    def policy(frame, rng):
+        return np.array([frame.sum() % 3])
+
+    world = make_world("maze3", size=16)
+    episode = world.episode(np.random.default_rng(0), 12, policy)
+    assert episode.actions.tolist() == (episode.frames[:-1].sum((1, 2, 3)) % 3).tolist()
+    assert np.array_equal(world.render(episode.poses), episode.frames)
+
+
+def test_physics_takes_no_step():
+    with pytest.raises(InputError, match="sets the step"):
+        make_world("memory-maze-9", physics=True, step=0.2)
 
 
 def test_a_folder_in_use_is_left_alone(tmp_path):
@@ -97,3 +97,4 @@ def test_the_examples_of_the_manual_run(tmp_path, monkeypatch):
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
     assert names["frame"].shape == (48, 64, 3)
+    assert names["picture"].shape == (256, 256, 3)

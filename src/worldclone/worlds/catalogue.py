@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -13,17 +14,19 @@ from typing import Any
 from worldclone.data.errors import InputError
 from worldclone.data.files import PathLike
 from worldclone.worlds.drawing import read_drawing
-from worldclone.worlds.moves import DEFAULT_MOVES
-from worldclone.worlds.settings import Settings
+from worldclone.worlds.settings import Settings, read_box
 from worldclone.worlds.world import World
+
+STEPS = ("step", "turn", "moves")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """Where a world's class is, and what it takes besides the settings."""
+    """Where a world's class is, what it takes besides the settings, and which options it has."""
 
     path: str  # "module:Class" in this package, imported on use
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    options: tuple[str, ...] = STEPS
     one_core: bool = True  # so recording runs a copy in a process for each core
 
 
@@ -32,10 +35,13 @@ WORLDS = {
     "maze3": Entry("maze:Maze", {"cells": 3}, one_core=False),
     "maze9": Entry("maze:Maze", {"cells": 9}, one_core=False),
     "village": Entry("minecraft.village:Village", one_core=False),
-    "memory-maze-3": Entry("memory_maze:MemoryMaze", {"cells": 3}),
-    "memory-maze-9": Entry("memory_maze:MemoryMaze", {"cells": 9}),
+    "minecraft:": Entry("minecraft.save:Minecraft", options=(*STEPS, "box"), one_core=False),
+    "memory-maze-3": Entry("memory_maze:MemoryMaze", {"cells": 3}, (*STEPS, "physics")),
+    "memory-maze-9": Entry("memory_maze:MemoryMaze", {"cells": 9}, (*STEPS, "physics")),
     "miniworld-maze-s3": Entry("miniworld:MiniWorld", {"level": "MazeS3"}),
     "miniworld-three-rooms": Entry("miniworld:MiniWorld", {"level": "ThreeRooms"}),
+    "doom-my-way-home": Entry("doom:Doom", options=("moves", "physics")),
+    "gym:": Entry("environment:Environment", options=("image_key", "reseed")),
 }
 _DRAWN_ENTRY = Entry("maze:Maze", one_core=False)
 
@@ -55,7 +61,7 @@ def make_settings(
     world: PathLike,
     *,
     size: int | Sequence[int] = 64,
-    moves: str | Sequence[str] | None = None,
+    map_seed: int = 0,
     **options: Any,
 ) -> Settings:
     """Check a world's name or drawing and its options, without starting it."""
@@ -64,47 +70,43 @@ def make_settings(
         path = Path(name).expanduser()
         if not path.is_file():
             hint = "".join(f"Did you mean {near}? " for near in get_close_matches(name, WORLDS, 1))
+            names = ", ".join(key + "…" * key.endswith(":") for key in WORLDS)
             raise InputError(
                 name,
                 "this is neither a world nor a file",
-                f"{hint}Use one of {', '.join(WORLDS)}, or a text file that draws a maze.",
+                f"{hint}Use one of {names}, or a text file that draws a maze.",
             )
         name, drawing = DRAWN, read_drawing(path)
-    if isinstance(moves, str):
-        moves = moves.lower().replace(",", " ").split()
     sides: Any = size if isinstance(size, Sequence) else (size, size)  # `Settings` checks them
-    return Settings(
-        name,
-        size=tuple(sides),
-        moves=DEFAULT_MOVES if moves is None else tuple(moves),
-        map=drawing,
-        **options,
-    )
+    plain = Settings(name, tuple(sides), map_seed, map=drawing)
+
+    given = {
+        key: value for key, value in options.items() if value is not None and value is not False
+    }
+    for option in sorted(given.keys() - entry_of(plain).options):
+        raise InputError(world, f"this world takes no {option}", f"Leave out {option}.")
+    if (moves := given.get("moves")) is not None:
+        listed = moves.lower().replace(",", " ").split() if isinstance(moves, str) else moves
+        given["moves"] = tuple(listed)
+    if "box" in given:
+        given["box"] = read_box(given["box"])
+    return replace(plain, **given)
 
 
-def build(settings: Settings) -> World:
-    """Start the world that some settings fix."""
+def builder(settings: Settings) -> Callable[[], World]:
+    """A call that starts a world, here or in another process.
+
+    A class's `prepare(settings)`, if it has one, runs once and now, and gives more arguments.
+    """
     entry = entry_of(settings)
-    world: World = resolve_name(f"{__package__}.{entry.path}")(settings, **entry.arguments)
-    return world
+    kind = resolve_name(f"{__package__}.{entry.path}")
+    prepared = kind.prepare(settings) if hasattr(kind, "prepare") else {}
+    return partial(kind, settings, **entry.arguments, **prepared)
 
 
-def make_world(
-    world: PathLike,
-    *,
-    size: int | Sequence[int] = 64,
-    map_seed: int = 0,
-    step: float | None = None,
-    turn: float | None = None,
-    moves: str | Sequence[str] | None = None,
-    physics: bool = False,
-) -> World:
-    """Start a world from its name, or from a text file that draws a maze."""
-    return build(
-        make_settings(
-            world, size=size, map_seed=map_seed, step=step, turn=turn, moves=moves, physics=physics
-        )
-    )
+def make_world(world: PathLike, **options: Any) -> World:
+    """Start a world. `world` and the options that shape it are those of `record`."""
+    return builder(make_settings(world, **options))()
 
 
 def rebuild_world(source: Mapping[str, Any]) -> World:
@@ -113,5 +115,9 @@ def rebuild_world(source: Mapping[str, Any]) -> World:
         raise InputError(
             "source", "it names no world of this version", "Use data from `worldclone record`."
         )
-    plain = {key: source[key] for key in ("name", "map_seed", "step", "turn", "physics", "map")}
-    return build(Settings(size=tuple(source["size"]), moves=tuple(source["moves"]), **plain))
+    world = builder(Settings.described_by(source))()
+    if "digest" in source and source["digest"] != world.describe().get("digest"):
+        raise InputError(
+            source["name"], "it has changed since it was recorded", "Restore it, or record again."
+        )
+    return world

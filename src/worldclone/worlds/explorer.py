@@ -6,7 +6,7 @@ import heapq
 import math
 import random
 from collections.abc import Callable, Iterator
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -19,7 +19,6 @@ GOAL_REACH = (8, 50)  # steps; a goal lies within a reach drawn log-uniformly fr
 CONTACT_SHARE = 0.11  # share of all actions that walls should refuse; a walk lags a little behind
 OTHER_GAIT_SHARE = 0.3  # share of wall visits made backwards or sideways, where the moves allow
 SLACK = math.radians(20)  # how far the heading may point off the next waypoint
-STALLED = 0.3  # steps: a shorter advance counts as refused, since physics slides along walls
 LONGEST_CHARGE = 30  # steps towards a wall before giving up
 RANDOM_FORWARD_SHARE = 0.25  # of the random walk's actions, on top of a uniform draw
 
@@ -34,6 +33,7 @@ class Walker(Protocol):
     moves: list[Move]
     step_length: float
     turn_angle: float
+    stalled: ClassVar[float]
 
 
 def neighbours(cells: set[Cell], cell: Cell) -> list[Cell]:
@@ -105,9 +105,8 @@ class Explorer:
         before = self.walker.pose
         yield action
         moved = math.dist(before[:2], self.walker.pose[:2])
-        self.blocked = (
-            self.walker.moves[action].travels and moved < STALLED * self.walker.step_length
-        )
+        least = self.walker.stalled * self.walker.step_length
+        self.blocked = self.walker.moves[action].travels and moved < least
         self.taken += 1
         self.refused += self.blocked
 

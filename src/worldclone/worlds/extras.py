@@ -10,17 +10,27 @@ from worldclone.data.errors import InputError
 
 
 @contextmanager
-def starting(world: str, extra: str, libraries: str) -> Iterator[None]:
-    """Turn a failure to import a simulator or open its display into advice."""
+def needing(world: str, extra: str) -> Iterator[None]:
+    """Turn a missing package into advice."""
     try:
-        with redirect_stderr(io.StringIO()):  # the old `gym` prints a notice when imported
-            yield
+        yield
     except ModuleNotFoundError as error:
         raise InputError(
             world,
             f"the package {error.name} is not installed",
             f'Run: pip install "worldclone[{extra}]"',
         ) from error
+
+
+@contextmanager
+def starting(world: str, extra: str, libraries: str) -> Iterator[None]:
+    """Turn a failure to import a simulator or open its display into advice."""
+    try:
+        # The old `gym` prints a notice when imported.
+        with needing(world, extra), redirect_stderr(io.StringIO()):
+            yield
+    except InputError:
+        raise
     except Exception as error:  # each OpenGL binding fails with an exception type of its own
         raise InputError(
             world,

@@ -5,19 +5,23 @@ from __future__ import annotations
 import math
 import os
 import sys
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldclone.data.episode import Frames
+from worldclone.data.episode import Floats, Frames
 from worldclone.data.errors import InputError
+from worldclone.data.frames import Size
+from worldclone.worlds import views
 from worldclone.worlds.extras import starting
 from worldclone.worlds.floor import Floor, Pose, is_closed, walls_from_rows, wrap
 from worldclone.worlds.settings import Settings
 from worldclone.worlds.world import PlanarWorld
 
 CELL = 2.0  # metres
+WALL_HEIGHT = 1.5  # metres
 BALL_RADIUS = 0.2  # metres
 HIDDEN_GROUP = 3  # MuJoCo draws the geoms of groups 0 to 2
 VIEW_MARGIN = 1.05  # widens the view when deciding what lies outside it
@@ -29,7 +33,6 @@ class MemoryMaze(PlanarWorld):
     # What the simulator's walker covers per action at full speed.
     default_step = 0.5
     default_turn = 18.4
-    has_physics = True
 
     def __init__(self, settings: Settings, cells: int) -> None:
         _check_physics(settings)
@@ -49,8 +52,7 @@ class MemoryMaze(PlanarWorld):
         self._substeps = env.task.physics_steps_per_control_step
 
         height, width = settings.size
-        self._model.vis.global_.offheight, self._model.vis.global_.offwidth = height, width
-        self._renderer = mujoco.Renderer(self._model, height, width)
+        self._renderer = self._new_renderer(settings.size)
         self._camera_id = self._model.camera("walker/egocentric").id
         half_height = math.tan(math.radians(self._model.cam_fovy[self._camera_id]) / 2)
         self._half_width = VIEW_MARGIN * half_height * width / height
@@ -61,6 +63,10 @@ class MemoryMaze(PlanarWorld):
         super().__init__(settings, floor, longest_step=CELL)
         self._moving = mujoco.MjData(self._model)  # kept apart, so drawing never disturbs physics
         self.place(self.pose)
+
+    def _new_renderer(self, size: Size) -> Any:
+        self._model.vis.global_.offheight, self._model.vis.global_.offwidth = size
+        return self._mujoco.Renderer(self._model, *size)
 
     def place(self, pose: Pose) -> None:
         """Put the walker down, at rest."""
@@ -99,6 +105,33 @@ class MemoryMaze(PlanarWorld):
         edges = self._data.geom_xmat[self._planes].reshape(-1, 3, 3)[:, :, :2]
         reach = (np.abs(outward @ edges) * self._model.geom_size[self._planes, None, :2]).sum(2)
         return np.asarray((centres @ outward.T > reach).any(1))
+
+    def _high_view(self, size: int) -> Frames:
+        west, east, south, north = self.floor.extent
+        eye = views.viewpoint(np.array([*product((west, east), (south, north), (0, WALL_HEIGHT))]))
+        with self._outside((size, size), eye, views.HEADING, views.PITCH) as renderer:
+            return renderer.render()
+
+    def _top_view(self, size: Size) -> Frames:
+        _, _, south, north = self.floor.extent
+        eye = np.array([0, 0, 2 * WALL_HEIGHT])
+        with self._outside(size, eye, math.pi / 2, math.pi / 2) as renderer:
+            for lens in renderer.scene.camera:
+                lens.orthographic, lens.frustum_bottom, lens.frustum_top = True, south, north
+            return renderer.render()
+
+    def _outside(self, size: Size, eye: Floats, heading: float, pitch: float) -> Any:
+        """A new renderer that holds the whole scene, seen by a free camera."""
+        camera = self._mujoco.MjvCamera()
+        camera.lookat, camera.distance = eye, 0.0
+        camera.azimuth, camera.elevation = math.degrees(heading), -math.degrees(pitch)
+        self._model.vis.global_.fovy = views.FIELD_OF_VIEW
+        self._model.geom_group[self._planes] = 0
+        self._data.qpos = 0, 0, -WALL_HEIGHT, 0, 0  # the ball hides under the floor
+        self._mujoco.mj_forward(self._model, self._data)
+        renderer = self._new_renderer(size)
+        renderer.update_scene(self._data, camera)
+        return renderer
 
     def close(self) -> None:
         """Free the OpenGL context."""

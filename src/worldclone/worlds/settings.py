@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any
 
 from worldclone.data.errors import InputError, check_choice, require_whole
 from worldclone.worlds.moves import DEFAULT_MOVES, MOVES
@@ -10,6 +12,10 @@ from worldclone.worlds.moves import DEFAULT_MOVES, MOVES
 MIN_SIZE, MAX_SIZE = 8, 1024  # pixels
 MIN_TURN, MAX_TURN = 1.0, 120.0  # degrees
 MAX_SEED = 2**32 - 1
+MAX_BOX_SIDE = 256  # blocks
+MAX_COORDINATE = 30_000_000  # blocks, where Minecraft's world ends
+
+Box = tuple[int, int, int, int]  # the first and the last block, as Minecraft's x and z
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,32 @@ class Settings:
     moves: tuple[str, ...] = DEFAULT_MOVES
     physics: bool = False
     map: str | None = None  # the text of a drawn maze
+    box: Box | None = None
+    image_key: str | None = None
+    reseed: bool = False
+
+    @property
+    def argument(self) -> str:
+        """What follows the colon in a name such as "gym:ID"."""
+        return self.name.partition(":")[2]
+
+    def describe(self) -> dict[str, Any]:
+        """As JSON."""
+        return asdict(self) | {
+            "size": [int(side) for side in self.size],
+            "map_seed": int(self.map_seed),
+            "moves": list(self.moves),
+            "box": self.box and list(self.box),
+        }
+
+    @classmethod
+    def described_by(cls, source: Mapping[str, Any]) -> Settings:
+        """The inverse of `describe`. Other keys are ignored."""
+        known = {each.name: source[each.name] for each in fields(cls) if each.name in source}
+        values: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in known.items()
+        }
+        return cls(**values)
 
     def __post_init__(self) -> None:
         if len(self.size) != 2:
@@ -48,3 +80,26 @@ class Settings:
                 "a walker cannot explore with these alone",
                 "Include forward, and left or right.",
             )
+
+
+def read_box(box: str | Sequence[int]) -> Box:
+    """Two opposite corners as x, z, x, z, in numbers or in text -> west, north, east, south."""
+    try:
+        numbers: Any = box
+        if isinstance(box, str):
+            numbers = map(int, box.replace("−", "-").replace(",", " ").split())
+        x0, z0, x1, z1 = numbers
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            "box", f"{box!r} is not four whole numbers", "Give two opposite corners as X,Z,X,Z."
+        ) from error
+    for value in (x0, z0, x1, z1):
+        require_whole("box", value, -MAX_COORDINATE, MAX_COORDINATE)
+    (west, east), (north, south) = sorted(map(int, (x0, x1))), sorted(map(int, (z0, z1)))
+    if max(east - west, south - north) >= MAX_BOX_SIDE:
+        raise InputError(
+            "box",
+            f"it spans {east - west + 1}×{south - north + 1} blocks",
+            f"Keep each side to {MAX_BOX_SIDE}.",
+        )
+    return west, north, east, south

@@ -51,7 +51,7 @@ def high_view(scene: Scene, size: int) -> Frames:
     The renderer's camera is upright, but two cameras at one point differ only by a warp.
     """
     corners = ndimage.binary_dilation(np.pad(scene.grid > 0, (0, 1)), np.ones((2, 2, 2)), origin=-1)
-    eye = viewpoint(np.argwhere(corners)[:, [1, 0, 2]])
+    eye = viewpoint(np.argwhere(corners)[:, [1, 0, 2]].astype(float))
     west, south = np.maximum(np.ceil(-eye[:2]), 1).astype(int)  # air that reaches under the eye
     grid = np.pad(scene.grid, [(south, 0), (west, 0), (0, 0)])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import asdict
+from collections.abc import Callable
 from itertools import islice
 from typing import Any, ClassVar, Protocol
 
@@ -24,6 +24,15 @@ from worldclone.worlds.settings import MIN_SIZE, Settings
 MAX_VIEW_SIZE = 2048  # pixels
 PLAN_WALL_HEIGHT = 3  # cells
 
+Policy = str | Callable[[Any, np.random.Generator], Any]
+"""The name of a built-in policy, or the user's call from an observation to an action."""
+
+
+def ask(policy: Callable[..., Any], observation: Any, rng: np.random.Generator) -> Any:
+    """A user's action, taken out of an array or tensor that holds only it."""
+    action = policy(observation, rng)
+    return action.item() if math.prod(getattr(action, "shape", [0])) == 1 else action
+
 
 class World(Protocol):
     """A simulator with discrete actions that is seen through a camera."""
@@ -36,8 +45,14 @@ class World(Protocol):
     def step(self, action: int) -> Frames:
         """Take one action -> frame (H, W, 3)."""
 
-    def episode(self, rng: np.random.Generator, steps: int, policy: str) -> Episode:
+    def episode(self, rng: np.random.Generator, steps: int, policy: Policy) -> Episode:
         """Start anew and follow a policy. The result depends on the arguments alone."""
+
+    def overview(self, size: int = 512) -> Frames:
+        """The whole world from a high angle -> (size, size, 3)."""
+
+    def top_down(self, size: int = 512) -> Frames:
+        """The map, north up -> (H, W, 3), whose longer side is `size`."""
 
     def describe(self) -> dict[str, Any]:
         """What rebuilds this world, as JSON."""
@@ -51,11 +66,9 @@ class PlanarWorld(ABC):
 
     default_step: ClassVar[float]  # in the units of the poses
     default_turn: ClassVar[float]  # degrees
-    has_physics: ClassVar[bool] = False
+    stalled: ClassVar[float] = 0.3  # steps: a shorter advance counts as refused, as physics slides
 
     def __init__(self, settings: Settings, floor: Floor, longest_step: float) -> None:
-        if settings.physics and not self.has_physics:
-            raise InputError(settings.name, "this world has no physics", "Leave out physics.")
         self.settings = settings
         self.floor = floor
         self.action_names = settings.moves
@@ -118,11 +131,27 @@ class PlanarWorld(ABC):
             poses.append(self.pose)
         return np.array(actions, np.int64), np.array(poses, np.float32)
 
-    def episode(self, rng: np.random.Generator, steps: int, policy: str) -> Episode:
+    def episode(self, rng: np.random.Generator, steps: int, policy: Policy) -> Episode:
         """Start anew and follow a policy, drawing each distinct pose once."""
+        if callable(policy):
+            return self.watched_episode(rng, steps, policy)
         actions, poses = self.walk(rng, steps, policy)
         distinct, index = np.unique(poses, axis=0, return_inverse=True)
         return Episode(self.render(distinct)[index.ravel()], actions, poses)
+
+    def watched_episode(self, rng: np.random.Generator, steps: int, policy: Policy) -> Episode:
+        """Start anew and follow a policy, drawing after each step."""
+        frames, actions, poses = [self.reset(rng)], [], [self.pose]
+        choices = (
+            (ask(policy, frames[-1].copy(), rng) for _ in range(steps))
+            if callable(policy)
+            else islice(POLICIES[policy](self, rng), steps)
+        )
+        for action in choices:
+            frames.append(self.step(action))
+            actions.append(action)
+            poses.append(self.pose)
+        return Episode(np.array(frames), np.array(actions, np.int64), np.array(poses, np.float32))
 
     def model(self) -> Scene:
         """The world in blocks, one for each cell of the floor plan. By default, the bare plan."""
@@ -134,7 +163,7 @@ class PlanarWorld(ABC):
         return self._high_view(size)
 
     def top_down(self, size: int = 512) -> Frames:
-        """A map, north up, that covers `floor.extent` exactly -> (H, W, 3), at most `size` a side."""
+        """A map of exactly `floor.extent`, north up -> (H, W, 3), whose longer side is `size`."""
         require_whole("size", size, MIN_SIZE, MAX_VIEW_SIZE)
         return self._top_view(fit_size(self.floor.walls.shape, size))
 
@@ -146,12 +175,9 @@ class PlanarWorld(ABC):
 
     def describe(self) -> dict[str, Any]:
         """The settings with the step and turn in use, and the floor plan."""
-        return asdict(self.settings) | {
-            "size": [int(side) for side in self.settings.size],
-            "map_seed": int(self.settings.map_seed),
+        return self.settings.describe() | {
             "step": self.step_length,
             "turn": self.turn_degrees,
-            "moves": list(self.action_names),
             "plan": self.floor.describe(),
         }
 

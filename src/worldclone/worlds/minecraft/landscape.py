@@ -24,7 +24,7 @@ FIELD_OF_VIEW = 70.0  # degrees
 HORIZON, ZENITH = (0.74, 0.84, 1.0), (0.47, 0.65, 1.0)
 SHADE = 0.72  # of the light, on ground that has no open sky
 DEPTH = 8  # blocks that are kept below the lowest ground
-FENCE = "oak_fence"
+FENCE, BEDROCK = "oak_fence", "bedrock"
 NO_GROUND = 0  # as a height; real ground has a block below it
 
 Mask = NDArray[np.bool_]
@@ -50,7 +50,7 @@ class Landscape(PlanarWorld):
     default_turn = 15.0
 
     def __init__(self, settings: Settings, land: Land) -> None:
-        names = [*land.names, FENCE]
+        names = [*land.names, FENCE, BEDROCK]
         bodies = np.array([material_of(name).body for name in names], np.uint8)
         grid = np.pad(land.grid, [(0, 0), (0, 0), (0, 2)])  # room to stand on the highest block
         self._corner = land.margin - 1  # of the plan, which is the field and the fence's ring
@@ -58,8 +58,11 @@ class Landscape(PlanarWorld):
 
         ground = find_ground(bodies[plan])
         ring = np.pad(np.zeros(np.subtract(ground.shape, 2), bool), 1, constant_values=True)
-        j, i = np.nonzero(ring & (ground != NO_GROUND))
-        plan[j, i, ground[j, i]] = names.index(FENCE, -1)
+        beside = np.pad(ground[1:-1, 1:-1], 1, "edge")  # so that the fence also borders the void
+        levels = np.where(ground == NO_GROUND, beside, ground)
+        j, i = np.nonzero(ring & (levels != NO_GROUND))
+        posts = j, i, levels[j, i]
+        plan[posts] = np.where(bodies[plan[posts]] < Body.GROUND, names.index(FENCE), plan[posts])
         walkable = safe_cells(np.where(ring, NO_GROUND, ground))
         if not walkable.any():
             raise InputError(
@@ -71,6 +74,8 @@ class Landscape(PlanarWorld):
         overhead = (bodies[plan] >= Body.GROUND) & (np.arange(plan.shape[2]) >= ground[..., None])
         self._ceiling = np.where(overhead.any(2), overhead.argmax(2), np.inf) - base
         self._ground = (ground - base) * walkable
+        pits = (grid[..., base] == 0) & grid[..., :base].any(2)
+        grid[pits, base] = names.index(BEDROCK)  # or the sky would show through them
         self.scene = _furnish(grid[..., base:], names)
         self.camera = Camera(settings.size, FIELD_OF_VIEW)
 

@@ -118,7 +118,7 @@ RULES: dict[str, Material] = {
     f"cobblestone{CUT}|furnace|dispenser|dropper": Material(STONE, art.cobbles),
     f"(.*_)?stone_bricks?{CUT}": Material(STONE, art.ashlar),
     f"bricks?{CUT}": Material((0.62, 0.30, 0.23), art.bricks),
-    f"netherrack|(red_)?nether_bricks?{CUT}": Material((0.38, 0.15, 0.15)),
+    f"netherrack|magma_block|(red_)?nether_bricks?{CUT}": Material((0.38, 0.15, 0.15)),
     "terracotta": Material(CLAY, art.smooth),
     "glowstone|gold_block|sponge": Material((0.95, 0.80, 0.35)),
     "hay_block": Material((0.78, 0.64, 0.14), art.ribbed),

@@ -71,6 +71,10 @@ class Builder:
         self.taken[j - 2 : j + rows + 2, i - 2 : i + columns + 2] = True
         return self.grid[j : j + rows, i : i + columns, GROUND - 1 :]
 
+    def turned(self, plot: np.ndarray) -> np.ndarray:
+        """A view of a plot from a random side."""
+        return np.rot90(plot, int(self.rng.integers(4)))
+
     def noise(self, shape: tuple[int, ...], scale: float) -> np.ndarray:
         """Smooth noise from 0 to 1, with blobs about `scale` blocks wide."""
         noise = ndimage.gaussian_filter(self.rng.random(shape), scale)
@@ -92,8 +96,8 @@ class Builder:
 
     def house(self, lot: np.ndarray, walls: str, corners: str, roof: str) -> None:
         """One room with windows and an open doorway, under a stepped roof with eaves."""
-        plot = self.plot(lot, 9, 9 + 2 * self.rng.integers(2))
-        plot = np.rot90(plot, self.rng.integers(4))
+        plot = self.plot(lot, 9, 9 + 2 * int(self.rng.integers(2)))
+        plot = self.turned(plot)
         room = plot[1:-1, 1:-1]
         room[..., :5] = self.block(walls)
         room[..., :2] = self.block("cobblestone")
@@ -116,7 +120,7 @@ class Builder:
 
     def ruin(self, lot: np.ndarray) -> None:
         """Two broken stone walls that meet at a corner."""
-        plot = np.rot90(self.plot(lot, 8, 9), self.rng.integers(4))
+        plot = self.turned(self.plot(lot, 8, 9))
         stones = [self.block(name) for name in ("stone", "cobblestone", "mossy_cobblestone")]
         for column in (*plot[0], *plot[1:, 0]):
             height = self.rng.integers(3, 6)  # too high to climb
