@@ -116,7 +116,7 @@ def test_a_policy_that_cannot_reach_the_workers_is_refused(corridor, tmp_path):
 
 
 def test_a_scripts_own_environment_and_policy_give_the_same_on_any_number_of_cores(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/gymnasium.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/recording-gymnasium.md").read_text(encoding="utf-8")
     example = re.search(r"```python\n(.*?)```", page, re.S)[1]
     script = f"""{CORRIDOR}
 import worldclone, worldclone.worlds.record as recorder

@@ -71,7 +71,7 @@ def test_the_views_show_the_plan_and_leave_the_walkers_frames_as_they_were(world
     is_floor = (red < green) & (green < blue) & (blue - red < 70)  # blue-grey; walls are vivid
     for corner in (1, 8):
         assert np.array_equal(is_floor[corner::10, corner::10], ~world.floor.walls[::-1])
-    rows, columns = np.nonzero(np.ptp(high, axis=2) > 60)
+    rows, columns = np.nonzero((high.argmax(2) < 2) | (high[..., 2] > 90))  # not the night sky
     assert 0 < rows.min() < rows.max() < 63
     assert 52 < np.ptp(columns) < 63
     assert np.array_equal(world.observe(), before)

@@ -30,11 +30,12 @@ class Environment:
         self.settings = settings
         try:
             self.env = gymnasium.make(spec, disable_env_checker=True)
-        except (gymnasium.error.Error, ImportError, ValueError) as error:
+        except Exception as error:  # a constructor can fail in any way, as for want of a display
             raise InputError(
                 settings.name,
-                f"Gymnasium cannot make it ({error})",
-                "Write gym:ID, or gym:MODULE:ID if importing MODULE registers it.",
+                f"Gymnasium cannot make it ({type(error).__name__}: {error})",
+                "Check that gymnasium.make works on it. Write gym:MODULE:ID if importing a module "
+                "registers it.",
             ) from error
         try:
             self.actions = _actions(settings.name, self.env.action_space)
