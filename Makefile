@@ -30,5 +30,5 @@ $(VENV)/.has-package: pyproject.toml constraints.txt | $(BIN)/pip
 	touch $@
 
 $(VENV)/.has-extras: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[dev,memory-maze,miniworld]'
+	$(INSTALL) --editable '.[dev,memory-maze,minecraft,miniworld,vizdoom]'
 	touch $@ $(VENV)/.has-package
