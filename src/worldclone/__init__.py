@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from worldclone.apps.demo import demo
+    from worldclone.apps.importing import import_data
     from worldclone.apps.inspect import inspect
     from worldclone.apps.rollout import rollout
     from worldclone.clone import Clone, load
@@ -22,6 +23,7 @@ __all__ = [
     "Recording",
     "demo",
     "evaluate",
+    "import_data",
     "inspect",
     "load",
     "record",
@@ -37,6 +39,7 @@ _HOMES = {
     "Recording": "data.recording",
     "demo": "apps.demo",
     "evaluate": "evaluation.evaluate",
+    "import_data": "apps.importing",
     "inspect": "apps.inspect",
     "load": "clone",
     "record": "worlds.record",

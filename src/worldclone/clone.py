@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from worldclone.data.episode import Floats, Frames
+from worldclone.data.episode import Actions, Floats, Frames
 from worldclone.data.errors import InputError
 from worldclone.data.files import PathLike, atomic, refuse_existing
 from worldclone.data.frames import fit_size, resize
@@ -31,13 +31,17 @@ class CloneInfo(Config):
     dynamics: str
     size: tuple[PositiveInt, PositiveInt]
     actions: list[int]
-    """The action numbers that the data held, in rising order."""
+    """The action numbers that the data held, in rising order. Empty for continuous actions."""
+    action_names: list[str] = Field(default_factory=list)
+    """Of actions 0, 1, …, where the data named them."""
+    action_shape: tuple[PositiveInt, ...] = ()
+    """(K,) for continuous actions: every array of actions then has a last axis of K floats."""
     preset: str
     seed: int
     settings: dict[str, Any]
     episodes: list[str]
     """The fingerprints of the episodes that training saw."""
-    notes: dict[str, Any] = {}
+    notes: dict[str, Any] = Field(default_factory=dict)
     """What training found: why `auto` chose its method, and the survey's figures."""
 
 
@@ -80,7 +84,7 @@ class Clone:
         """(B, C, H, W, 3), (B, C-1+N) → the N frames that follow, (B, N, H, W, 3)."""
         frames, actions = np.asarray(frames), np.asarray(actions)
         batch, context = self._check_frames(frames)
-        if actions.ndim != 2 or len(actions) != batch or actions.shape[1] < context - 1:
+        if actions.ndim < 2 or len(actions) != batch or actions.shape[1] < context - 1:
             raise InputError(
                 "actions",
                 f"the shape is {actions.shape}, for {batch}×{context} frames",
@@ -116,7 +120,7 @@ class Clone:
     @torch.inference_mode()
     def run(self, state: CloneState, actions: ArrayLike) -> tuple[Floats, CloneState]:
         """(B, N) → the N next latents (B, N, D), and the last state. Draws no frames."""
-        steps = np.shape(actions)[-1] if np.ndim(actions) else 1
+        steps = np.shape(actions)[1] if np.ndim(actions) > 1 else 1
         indices = self._indices(actions, (len(state), steps))
         if not steps:
             return state.latent[:, None][:, :0], state
@@ -175,6 +179,8 @@ class Clone:
 
     def _indices(self, actions: ArrayLike, shape: tuple[int, ...]) -> Tensor:
         actions = np.asarray(actions)
+        if self.info.action_shape:
+            return self._vectors(actions, shape + self.info.action_shape)
         if actions.shape != shape or (actions.size and actions.dtype.kind not in "iu"):
             raise InputError(
                 "actions",
@@ -190,6 +196,16 @@ class Clone:
                 f"Use {self.info.actions}, or train on data that has it.",
             )
         return torch.from_numpy(indices).to(self.device)
+
+    def _vectors(self, actions: Actions, shape: tuple[int, ...]) -> Tensor:
+        numbers = actions.shape == shape and actions.dtype.kind in "fiu"
+        if not (numbers and (np.abs(actions) <= np.finfo(np.float32).max).all()):
+            raise InputError(
+                "actions",
+                f"they are {actions.dtype} of shape {actions.shape}",
+                f"Give finite floats of shape {shape}.",
+            )
+        return torch.from_numpy(actions.astype(np.float32, order="C")).to(self.device)
 
 
 def clone_file(path: PathLike) -> Path:

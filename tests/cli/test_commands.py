@@ -7,11 +7,14 @@ from inspect import Parameter, signature
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 import worldclone
 from worldclone.cli import commands, main
 
-NAMES = [command.callback.__name__ for command in commands.app.registered_commands]
+NAMES = {
+    c.name or c.callback.__name__: c.callback.__name__ for c in commands.app.registered_commands
+}
 MANUAL = Path(__file__).parents[2] / "docs/commands.md"
 
 
@@ -35,7 +38,14 @@ def test_the_manuals_example_runs_from_a_world_to_a_film(run):
         status, out, errors = run(line.removeprefix("worldclone "))
         assert status == 0, errors
         outputs.append(out)
-    for words in ("episodes: 8", "method: grwm", "Rollout MSE", "report.html", "walk.mp4"):
+    for words in (
+        "episodes: 8",
+        "method: grwm",
+        "held-out error",
+        "Rollout MSE",
+        "report.html",
+        "walk.mp4",
+    ):
         assert words in "".join(outputs)
 
     clone = json.loads(run("inspect runs/grwm/clone.safetensors --json")[1])
@@ -67,6 +77,9 @@ def test_inspect_counts_what_the_data_holds(run, toy):
         ("train held-out out --method vea", "Did you mean vae?"),
         ("evaluate missing --data held-out", "missing: there is no such clone"),
         ("rollout notes.txt --data held-out --out a.gif", "notes.txt: it is damaged, or not a"),
+        ("import notes.txt out", "notes.txt: it holds no episodes in a known format"),
+        ("import held-out notes.txt", "notes.txt: it already exists"),
+        ("inspect held-out --sheet a.gif", "Use .png"),
         ("inspect missing", "missing: there is no such file or folder"),
         ("inspect " + "long" * 100, "File name too long"),
         ("demo --out held-out", "held-out: it already exists"),
@@ -81,8 +94,15 @@ def test_bad_input_gets_one_line_and_status_2(run, toy, line, words):
     assert sorted(path.name for path in Path().iterdir()) == ["held-out", "notes.txt"]
 
 
+def test_a_colour_terminal_gets_a_contact_sheet(run, toy, monkeypatch):
+    colour = Console(force_terminal=True, color_system="truecolor", no_color=False)
+    monkeypatch.setattr("worldclone.cli.facts.console", colour)
+    red, green, blue = toy.recording([9])[0].frames[0, 0, 0]
+    assert run("inspect held-out")[1].startswith(f"\x1b[38;2;{red};{green};{blue};")
+
+
 def test_ctrl_c_is_quiet(run, monkeypatch):
-    def interrupted(path):
+    def interrupted(path, sheet):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("worldclone.apps.inspect.inspect", interrupted)
@@ -91,9 +111,9 @@ def test_ctrl_c_is_quiet(run, monkeypatch):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_options_have_the_librarys_defaults_and_stand_in_the_manual(name):
-    library = signature(getattr(worldclone, name)).parameters
+    library = signature(getattr(worldclone, NAMES[name])).parameters
     section = MANUAL.read_text(encoding="utf-8").split(f"\n## {name}\n")[1].split("\n## ")[0]
-    for key, option in signature(getattr(commands, name)).parameters.items():
+    for key, option in signature(getattr(commands, NAMES[name])).parameters.items():
         if option.default is not Parameter.empty and key != "as_json":
             assert f"--{key.replace('_', '-')}" in section
             expected = "auto" if key == "method" else library[key].default

@@ -1,30 +1,45 @@
-"""What a recording or a clone holds."""
+"""What a recording holds and whether it can teach a clone; or how a clone was made."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from worldclone.apps.contact import write_sheet
+from worldclone.data.checks.report import check_recording, repair_command
 from worldclone.data.errors import InputError
-from worldclone.data.files import PathLike
-from worldclone.data.recording import Recording
+from worldclone.data.files import PathLike, refuse_existing
+from worldclone.data.recording import Recording, as_recording
 
-DATA_SUFFIXES = (".npz", ".h5", ".json")
+DATA_SUFFIXES = (".npz", ".h5", ".hdf5", ".json")
 
 
-def inspect(path: PathLike) -> dict[str, Any]:
-    """Describe a recording, a folder of plain episodes or a clone, in values that suit JSON."""
-    path = Path(path).expanduser()
+def inspect(path: PathLike, *, sheet: PathLike | None = None) -> dict[str, Any]:
+    """Describe a recording, a folder of plain episodes or a clone, in values that suit JSON.
+
+    `sheet` is a new .png file for a contact sheet of the data.
+    """
+    path, picture = Path(path).expanduser(), None if sheet is None else Path(sheet).expanduser()
     if not path.exists():
         raise InputError(path, "there is no such file or folder", "Give a recording or a clone.")
     if any(path.glob("*.safetensors")) or (path.is_file() and path.suffix not in DATA_SUFFIXES):
+        if picture is not None:
+            raise InputError("sheet", "a clone has no contact sheet", "Use `worldclone rollout`.")
         return _clone(path)
-    return _data(Recording(path))
+    if picture is not None:
+        if picture.suffix.lower() != ".png":
+            raise InputError(picture, "its ending names no known format", "Use .png.")
+        refuse_existing(picture)
+    recording = as_recording(path)
+    facts = _data(recording)
+    if picture is not None:
+        write_sheet(picture, recording)
+        facts["sheet"] = str(picture)
+    return facts
 
 
 def _data(recording: Recording) -> dict[str, Any]:
     steps = [len(actions) for actions in recording.actions]
-    numbers, counts = np.unique(np.concatenate(recording.actions), return_counts=True)
     return {
         "kind": "data",
         "path": str(recording.path),
@@ -33,9 +48,30 @@ def _data(recording: Recording) -> dict[str, Any]:
         "steps": {"shortest": min(steps), "longest": max(steps), "total": sum(steps)},
         "size": list(recording.size),
         "has_poses": recording.has_poses,
-        "actions": dict(zip(map(str, numbers.tolist()), counts.tolist(), strict=True)),
+        **_balance(recording),
         "source": recording.source,
+        "checks": _checks(recording),
     }
+
+
+def _balance(recording: Recording) -> dict[str, Any]:
+    taken = np.concatenate(recording.actions)
+    if not recording.action_shape:
+        numbers, counts = np.unique(taken, return_counts=True)
+        actions = dict(zip(map(str, numbers.tolist()), counts.tolist(), strict=True))
+        return {"actions": actions, "action_names": recording.action_names}
+    figures = ("min", "mean", "max", "std") if len(taken) else ()
+    spread = {name: getattr(np, name)(taken.astype(float), 0).tolist() for name in figures}
+    return {"action_vectors": {"width": taken.shape[1], **spread}}
+
+
+def _checks(recording: Recording) -> dict[str, Any]:
+    checks: dict[str, Any] = {}
+    for question, (verdict, reason, shift) in check_recording(recording).items():
+        checks[question] = {"verdict": verdict, "reason": reason}
+        if shift:
+            checks[question] |= {"shift": shift, "repair": repair_command(recording, shift)}
+    return checks
 
 
 def _clone(path: Path) -> dict[str, Any]:
@@ -53,4 +89,5 @@ def _clone(path: Path) -> dict[str, Any]:
         },
         "training_episodes": len(clone.info.episodes),
         **clone.info.model_dump(mode="json", exclude={"episodes"}),
+        "held_out": clone.info.notes.get("held_out"),
     }

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import worldclone
-from worldclone.cli import output
+from worldclone.cli import facts, output
 
 app = Typer(
     help=worldclone.__doc__,
@@ -89,6 +89,46 @@ def record(
     output.console.print(f"Recorded {len(recording)} episodes in {recording.path}")
 
 
+@app.command("import")
+def import_data(
+    source: Annotated[Path, Argument(help="A folder or file. It is only read.")],
+    out: Annotated[Path, Argument(help="A new or empty folder.")],
+    format: Annotated[
+        str | None,
+        Option(
+            help="npz, folders, minari, memory-maze, dreamer-v2, dreamer-v3, stable-worldmodel, "
+            "lerobot, grwm-maze, grwm-minecraft or recording.",
+            show_default="recognised",
+        ),
+    ] = None,
+    actions: Annotated[
+        str | None,
+        Option(
+            help="With as many actions as frames: out if action t was taken on seeing frame t, "
+            "into if it led to frame t."
+        ),
+    ] = None,
+    camera: Annotated[str | None, Option(help="Which frames, where there are several.")] = None,
+    names: Annotated[
+        str | None, Option(help="The names of actions 0, 1, …, such as forward,left,right.")
+    ] = None,
+    size: Annotated[int | None, Option(help="Resize the frames to this longer side.")] = None,
+    shift: Annotated[int, Option(help="Pair each action with frames so many steps later.")] = 0,
+) -> None:
+    """Make a recording of videos, pictures, arrays or another project's dataset."""
+    recording = worldclone.import_data(
+        source,
+        out,
+        format=format,
+        actions=actions,
+        camera=camera,
+        names=names,
+        size=size,
+        shift=shift,
+    )
+    output.show_import(recording)
+
+
 @app.command()
 def train(
     data: Annotated[Path, Argument(help=DATA_HELP)],
@@ -104,6 +144,7 @@ def train(
     autoencoder: Annotated[
         Path | None, Option(help="A vae or grwm clone to build on: only dynamics are trained.")
     ] = None,
+    check: Annotated[bool, Option(help="Check the data first; shifted actions stop it.")] = True,
 ) -> None:
     """Learn a clone from frames and actions."""
     clone = worldclone.train(
@@ -116,6 +157,7 @@ def train(
         seed=seed,
         config=config,
         autoencoder=autoencoder,
+        check=check,
     )
     output.console.print(f"Saved {clone} in {out}")
 
@@ -183,7 +225,8 @@ def rollout(
 @app.command()
 def inspect(
     path: Annotated[Path, Argument(help="A recording, a folder of episodes, or a clone.")],
+    sheet: Annotated[Path | None, Option(help="A new .png file for a contact sheet.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Say what data holds, or how a clone was made."""
-    (output.show_json if as_json else output.show_facts)(worldclone.inspect(path))
+    """Say what data holds and whether it can teach a clone, or how a clone was made."""
+    (output.show_json if as_json else facts.show)(worldclone.inspect(path, sheet=sheet))

@@ -1,9 +1,8 @@
 """Results on standard output."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -11,11 +10,24 @@ from rich.table import Table
 
 from worldclone.evaluation.table import protocol_line, table
 
+if TYPE_CHECKING:
+    from worldclone.data.recording import Recording
+
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def show_json(value: dict[str, Any]) -> None:
     print(json.dumps(value, indent=1))
+
+
+def show_import(recording: "Recording") -> None:
+    steps = sum(map(len, recording.actions))
+    console.print(
+        f"Imported {len(recording):,} episodes, {steps:,} steps of "
+        f"{'{}×{}'.format(*recording.size)}, into {recording.path}"
+    )
+    if names := recording.action_names:
+        console.print("Actions: " + ", ".join(f"{i} {name}" for i, name in enumerate(names)))
 
 
 def show_results(results: dict[str, Any], out: Path | None) -> None:
@@ -33,28 +45,3 @@ def show_results(results: dict[str, Any], out: Path | None) -> None:
         console.print(note)
     if out is not None:
         console.print(f"Report: {out / 'report.html'}")
-
-
-def show_facts(facts: dict[str, Any]) -> None:
-    """What `inspect` found, as an indented list."""
-    shown = facts | {"size": "{}×{}".format(*facts["size"])}
-    if facts["kind"] == "clone":
-        shown["settings"] = shown.pop("settings")  # the longest part goes last
-    else:
-        total = facts["steps"]["total"]
-        shown["actions"] = {a: f"{n:,} ({n / total:.0%})" for a, n in facts["actions"].items()}
-    console.print("\n".join(_lines(shown, "")))
-
-
-def _lines(facts: dict[str, Any], indent: str) -> Iterator[str]:
-    for key, value in facts.items():
-        if value is None or value == {}:
-            continue
-        if isinstance(value, dict):
-            yield f"{indent}{key}:"
-            yield from _lines(value, indent + "  ")
-        elif key == "rows":  # a floor plan, which reads as a picture
-            yield from (indent + str(row) for row in value)
-        else:
-            text = ", ".join(map(str, value)) if isinstance(value, list) else value
-            yield f"{indent}{key}: {text}"

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +10,21 @@ from numpy.typing import NDArray
 from worldclone.data.errors import InputError
 
 Frames = NDArray[np.uint8]
-Actions = NDArray[np.int64]
+Actions = NDArray[Any]
+"""Action numbers, int64 (T,), or continuous action vectors, float32 (T, K)."""
 Floats = NDArray[np.floating]
 
 MAX_SIDE_PIXELS = 4096
 MAX_EPISODE_BYTES = 8 << 30
+MAX_EPISODE_FRAMES = 10_000_000
+MAX_ACTION_WIDTH = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Episode:
     """frames (T+1, H, W, 3), actions (T,), and poses (T+1, 3) as x, y, heading in radians.
 
-    `actions[t]` leads from `frames[t]` to `frames[t + 1]`.
+    `actions[t]` leads from `frames[t]` to `frames[t + 1]`. Continuous actions are floats (T, K).
     """
 
     frames: Frames
@@ -34,13 +38,29 @@ class Episode:
     def fingerprint(self) -> str:
         """Names what a clone can learn from: the frames and actions, however they were stored."""
         digest = hashlib.sha256(np.ascontiguousarray(self.frames).data)
-        digest.update(self.actions.astype("<i8").tobytes())
+        digest.update(self.actions.astype("<i8" if self.actions.ndim == 1 else "<f4").tobytes())
         return digest.hexdigest()[:16]
 
     def check(self, source: object) -> None:
         """Refuse anything but the layout above, naming `source`."""
         check_frames(source, self.frames.shape, self.frames.dtype)
         check_steps(source, len(self.frames), self.actions, self.poses)
+
+
+def as_stored(actions: Actions) -> Actions:
+    return actions.astype(np.int64 if actions.ndim == 1 else np.float32)
+
+
+def describe_actions(shape: tuple[int, ...]) -> str:
+    """What kind of action has this shape: () or (K,)."""
+    return f"vectors of {shape[0]}" if shape else "single numbers"
+
+
+def spells_numbers(rows: NDArray[Any]) -> bool:
+    """Whether (T, K) only stands for action numbers: a column of whole numbers, or one-hot rows."""
+    if rows.shape[1] == 1:
+        return bool((rows == np.rint(rows.astype(np.float64))).all())
+    return bool(np.isin(rows, (0, 1)).all() and (rows.sum(1) == 1).all())
 
 
 def check_frames(source: object, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> None:
@@ -59,16 +79,26 @@ def check_frames(source: object, shape: tuple[int, ...], dtype: np.dtype[np.gene
             f"and {MAX_EPISODE_BYTES >> 30} GiB an episode",
             "Shrink the frames or split the episode.",
         )
+    if count > MAX_EPISODE_FRAMES:
+        raise InputError(
+            source,
+            f"{count} frames pass the limit of {MAX_EPISODE_FRAMES:,} an episode",
+            "Split the episode.",
+        )
 
 
 def check_steps(source: object, frames: int, actions: Actions, poses: Floats | None) -> None:
     """Refuse actions or poses that do not fit an episode of this many frames."""
-    if actions.ndim != 1 or actions.dtype.kind not in "iu":
+    numbers = actions.ndim == 1 and actions.dtype.kind in "iu"
+    vectors = actions.ndim == 2 and actions.dtype.kind == "f"
+    if not (numbers or (vectors and 1 <= actions.shape[1] <= MAX_ACTION_WIDTH)):
         raise InputError(
             source,
             f"the actions are {actions.dtype} of shape {actions.shape}",
-            "Save them as integers of shape (T,).",
+            f"Save them as integers of shape (T,), or floats of (T, K), K ≤ {MAX_ACTION_WIDTH}.",
         )
+    if vectors and not (np.abs(actions) <= np.finfo(np.float32).max).all():
+        raise InputError(source, "the actions hold NaN or infinity", "Save finite numbers.")
     if frames != len(actions) + 1:
         raise InputError(
             source,

@@ -1,6 +1,7 @@
-"""Writing files so that a failure leaves nothing half-made and nothing lost."""
+"""Reading files so that damage gets a message, and writing them so that nothing is half-made."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,33 @@ from pathlib import Path
 from worldclone.data.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "desktop.ini", "lost+found", "thumbs.db"}
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries in natural order (2 before 10), without hidden and system files."""
+    paths = (p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in SYSTEM_NAMES)
+    return sorted(paths, key=lambda path: natural(path.name))
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    pieces = re.split(r"(\d+)", name)
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
+
+
+@contextmanager
+def reading(path: object, kind: str) -> Iterator[None]:
+    """Turn whatever a decoder raises on a damaged file into one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # decoders raise dozens of types, and document few
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0] or repr(error)
+        raise InputError(
+            path, f"it is not a readable {kind} ({reason})", "Save it again, or move it away."
+        ) from error
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, overload
 
-from worldclone.data.episode import Actions, Episode
+from worldclone.data.episode import Actions, Episode, Frames, describe_actions
 from worldclone.data.errors import InputError
 from worldclone.data.files import PathLike
 from worldclone.data.frames import Size
@@ -13,13 +13,13 @@ from worldclone.data.shards import MANIFEST, ShardEntry, list_shards, shard_path
 
 
 class Recording(Sequence[Episode]):
-    """A folder that `record` wrote, or a folder of plain episodes.
+    """A folder that `record` or `import` wrote, or a folder of plain episodes.
 
     Opening checks every file's layout and reads the actions; frames are read on demand.
     """
 
     source: dict[str, Any]
-    """How `record` made it; empty for plain episodes."""
+    """How `record` or `import` made it; empty for plain episodes."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).expanduser()
@@ -31,6 +31,8 @@ class Recording(Sequence[Episode]):
                 "Give a folder made by `worldclone record`, or one with an .npz file per episode.",
             )
         self.size: Size = self._entries[0].size
+        self.action_shape: tuple[int, ...] = self._entries[0].actions.shape[1:]
+        """() for action numbers, and (K,) for continuous action vectors."""
         for entry in self._entries:
             if entry.size != self.size:
                 raise InputError(
@@ -38,8 +40,24 @@ class Recording(Sequence[Episode]):
                     "its frames are {}×{}, and earlier ones {}×{}".format(*entry.size, *self.size),
                     "Resize all episodes to one size.",
                 )
+            if entry.actions.shape[1:] != self.action_shape:
+                kinds = map(describe_actions, (entry.actions.shape[1:], self.action_shape))
+                raise InputError(
+                    entry.path,
+                    "its actions are {}, and earlier ones {}".format(*kinds),
+                    "Save one kind of action in all episodes.",
+                )
         self.actions: list[Actions] = [entry.actions for entry in self._entries]
         self.has_poses = all(entry.has_poses for entry in self._entries)
+
+    @property
+    def action_names(self) -> list[str]:
+        """The names of actions 0, 1, …, where the source gave any."""
+        return list(self.source.get("action_names") or self.source.get("moves") or ())
+
+    def first_frames(self, index: int, count: int) -> Frames:
+        """At most `count` frames of an episode. The rest is not read, so no checksum is tested."""
+        return self._entries[index].first_frames(count)
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -61,7 +79,17 @@ class Recording(Sequence[Episode]):
 
 
 def as_recording(data: Recording | PathLike) -> Recording:
-    return data if isinstance(data, Recording) else Recording(data)
+    """Open `data`. If it needs importing first, the refusal says so."""
+    if isinstance(data, Recording):
+        return data
+    try:
+        return Recording(data)
+    except InputError as error:
+        from worldclone.data.importers.plan import import_advice  # which imports this module
+
+        if advice := import_advice(Path(data).expanduser()):
+            raise InputError(error.source, error.cause, advice) from error
+        raise
 
 
 def _list(folder: Path) -> tuple[Sequence[PlainFile | ShardEntry], dict[str, Any]]:

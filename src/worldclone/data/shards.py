@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from worldclone.data.episode import Actions, Episode, check_frames
+from worldclone.data.episode import Actions, Episode, Frames, as_stored, check_frames
 from worldclone.data.errors import InputError
 from worldclone.data.files import atomic
 from worldclone.data.frames import Size
@@ -43,6 +43,10 @@ class ShardEntry:
         episode.check(self.path)
         return episode
 
+    def first_frames(self, count: int) -> Frames:
+        with _reading(self.path), h5py.File(self.path, locking=False) as shard:
+            return shard[self.group]["frames"][:count]
+
 
 def shard_path(folder: Path, index: int) -> Path:
     return folder / f"shard-{index:05d}.h5"
@@ -57,7 +61,7 @@ def write_shard(path: Path, episodes: Sequence[Episode]) -> None:
             # As bytes, since a str would go to the one heap that has no checksum.
             group.attrs["fingerprint"] = np.bytes_(episode.fingerprint())
             group["frames"] = episode.frames
-            group["actions"] = episode.actions.astype(np.int64)
+            group["actions"] = as_stored(episode.actions)
             if episode.poses is not None:
                 group.create_dataset("poses", data=episode.poses, dtype="f8", fletcher32=True)
     with atomic(path) as scratch:
@@ -94,7 +98,7 @@ def list_shards(folder: Path) -> tuple[list[ShardEntry], dict[str, Any]]:
                 group = shard[name]
                 frames = group["frames"]
                 check_frames(path, frames.shape, frames.dtype)
-                if group["actions"].shape != (len(frames) - 1,):
+                if group["actions"].shape[:1] != (len(frames) - 1,):
                     raise ValueError(f"episode {name} has the wrong number of actions")
                 actions = group["actions"][()]
                 entries.append(ShardEntry(path, name, frames.shape[1:3], actions, "poses" in group))

@@ -47,10 +47,14 @@ def _batches(folder: Path, episodes: Iterable[Episode]) -> Iterator[list[Episode
     for index, episode in enumerate(episodes):
         name = f"{folder}, episode {index}"
         episode.check(name)
-        shape = shape or episode.frames.shape[1:]
-        if episode.frames.shape[1:] != shape:
+        shape = shape or (episode.frames.shape[1:], episode.actions.shape[1:])
+        if episode.frames.shape[1:] != shape[0]:
             raise InputError(
                 name, "its frame size differs from earlier ones", "Resize all episodes to one size."
+            )
+        if episode.actions.shape[1:] != shape[1]:
+            raise InputError(
+                name, "its kind of action differs from earlier ones", "Give one kind in all."
             )
         batch.append(episode)
         filled += episode.frames.nbytes

@@ -9,7 +9,7 @@ import numpy as np
 
 from worldclone import progress
 from worldclone.clone import Clone
-from worldclone.data.episode import Actions, Floats, Frames
+from worldclone.data.episode import Actions, Floats, Frames, describe_actions
 from worldclone.data.errors import InputError
 from worldclone.data.files import unwritable
 from worldclone.data.frames import Size, fit_size, resize
@@ -110,8 +110,23 @@ def check_fit(recording: Recording, name: str, clone: Clone) -> None:
             "its frames are {}×{}, and those of {} are {}×{}".format(*recording.size, name, *size),
             "Give frames of the clone's size, or larger ones of the same aspect.",
         )
+    if recording.action_shape != clone.info.action_shape:
+        own, other = map(describe_actions, (recording.action_shape, clone.info.action_shape))
+        raise InputError(
+            recording.path,
+            f"its actions are {own}, and those of {name} are {other}",
+            "Give episodes of the world that the clone learned.",
+        )
+    names = clone.info.action_names
+    for number, called in enumerate(recording.action_names):
+        if called in names and names.index(called) != number:
+            raise InputError(
+                recording.path,
+                f"its action {called!r} is number {number}, and {names.index(called)} for {name}",
+                f"Import it with --names, or record it with --moves, as {','.join(names)!r}.",
+            )
     unknown = np.setdiff1d(np.concatenate(recording.actions), clone.info.actions)
-    if len(unknown):
+    if len(unknown) and not recording.action_shape:
         raise InputError(
             recording.path,
             f"it has action {unknown[0]}, and {name} knows only {clone.info.actions}",

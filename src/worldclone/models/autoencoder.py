@@ -1,10 +1,10 @@
 """The codec of `vae` and `grwm` (section 5.1): z_t = E(o_{t-k}, …, o_t) and ô_t = D(z_t)."""
 
 import torch
-import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from worldclone.models.actions import ActionSpace, action_embedding, pad_steps
 from worldclone.models.attention import Block, LagBias, TransformerShape, causal_lags
 from worldclone.models.cnn import CnnShape, FrameDecoder, FrameEncoder
 from worldclone.models.parts import Codec, Config
@@ -25,7 +25,7 @@ class TemporalShape(TransformerShape):
 
 class AutoencoderSpec(Config):
     size: tuple[PositiveInt, PositiveInt]
-    actions: PositiveInt
+    actions: ActionSpace
     latent: PositiveInt
     features: PositiveInt
     cnn: CnnShape
@@ -36,11 +36,11 @@ class AutoencoderSpec(Config):
 class TemporalEncoder(nn.Module):
     """The causal sliding-window transformer over the features of each frame."""
 
-    def __init__(self, shape: TemporalShape, features: int, actions: int) -> None:
+    def __init__(self, shape: TemporalShape, features: int, actions: ActionSpace) -> None:
         super().__init__()
         self.reach = shape.layers * (shape.window - 1)
         self.embed = nn.Linear(features, shape.width)
-        self.action = nn.Embedding(actions + 1, shape.width) if shape.sees_actions else None
+        self.action = action_embedding(actions, shape.width) if shape.sees_actions else None
         self.bias = LagBias(shape)
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.layers))
 
@@ -48,8 +48,9 @@ class TemporalEncoder(nn.Module):
         """(B, L, F), (B, L-1) → (B, L, width). Step t depends on steps t - reach to t."""
         tokens = self.embed(features)
         if self.action is not None:
-            # Index 0 stands for the unknown action before the first frame.
-            tokens = tokens + 0.3 * self.action(F.pad(actions + 1, (1, 0))).to(tokens.dtype)
+            # Index 0, or NaN, stands for the unknown action before the first frame.
+            actions, unknown = (actions, torch.nan) if actions.ndim == 3 else (actions + 1, 0)
+            tokens = tokens + 0.3 * self.action(pad_steps(actions, 1, 0, unknown)).to(tokens.dtype)
         pieces = []
         for start in range(0, tokens.shape[1], CHUNK_STEPS):
             first = max(0, start - self.reach)

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from worldclone.models.actions import ActionSpace, action_embedding, unknown_action
 from worldclone.models.attention import Block, LagBias, TransformerShape, causal_lags, zeroed
 from worldclone.models.parts import Config, Dynamics, State
 
@@ -20,7 +21,7 @@ class BackboneShape(TransformerShape):
 class BackboneSpec(Config):
     shape: BackboneShape
     latent: PositiveInt
-    actions: PositiveInt
+    actions: ActionSpace
 
 
 class LatentDynamics(Dynamics):
@@ -38,8 +39,8 @@ class LatentDynamics(Dynamics):
         super().__init__(spec)
         shape = spec.shape
         self.embed = nn.Linear(inputs, shape.width)
-        # One more than there are actions: the last stands for "unknown".
-        self.action = nn.Embedding(spec.actions + 1, shape.condition)
+        self.action = action_embedding(spec.actions, shape.condition)
+        self.unknown_action = unknown_action(spec.actions)
         self.modulate = nn.Linear(shape.condition, (1 + 2 * shape.layers) * shape.width)
         nn.init.ones_(self.modulate.bias[shape.width :])
         self.bias = LagBias(shape)

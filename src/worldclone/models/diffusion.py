@@ -20,6 +20,7 @@ from pydantic import (
 from torch import Tensor, nn
 
 from worldclone.models import noise
+from worldclone.models.actions import hide, pad_steps
 from worldclone.models.attention import causal_lags
 from worldclone.models.backbone import BackboneSpec, LatentDynamics
 from worldclone.models.losses import masked_mean
@@ -121,9 +122,8 @@ class DiffusionDynamics(LatentDynamics):
         context, noisy = self._noised(clean, context_levels), self._noised(clean, levels)
         asked = actions
         if self.guided:
-            asked = actions.masked_fill(
-                _chance(actions, settings.action_dropout), self.spec.actions
-            )
+            dropped = _chance(levels[:, 1:], settings.action_dropout)
+            asked = hide(actions, dropped, self.unknown_action)
         estimate = self.denoise(
             context[:, :-1], context_levels[:, :-1], actions[:, :-1],
             noisy[:, 1:], levels[:, 1:], asked,
@@ -165,7 +165,8 @@ class DiffusionDynamics(LatentDynamics):
     def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
         latents, actions = self.recent(latents, actions)
         into = self._into(actions)
-        modulation = self._modulation(torch.full_like(into, self.context_level), into)
+        label = self.visited.new_full(into.shape[:2], self.context_level)
+        modulation = self._modulation(label, into)
         _, memory = self.read(_token(self._as_context(latents)), modulation)
         streams = noise.seed_streams(seed, len(latents), self.spec.latent).to(latents.device)
         return {"latent": latents[:, -1], "action": into[:, -1], "streams": streams, **memory}
@@ -173,15 +174,15 @@ class DiffusionDynamics(LatentDynamics):
     def step(self, state: State, action: Tensor) -> State:
         """DDIM with η = 0. The first pass also writes the frame before into the cache."""
         context = self._as_context(state["latent"])[:, None]
-        label = torch.full_like(action, self.context_level)[:, None]
+        label = self.visited.new_full(context.shape[:2], self.context_level)
         prior, spread = self._prior(context, label)
         scales, keeps, gains = self._preconditioning(spread, self.visited[:, None, None])
         signals, noises = self.signal[self.visited], self.noise[self.visited]
         # Guidance denoises a second copy of the target, whose action is unknown.
-        asked = F.pad(action[:, None], (0, int(self.guided)), value=self.spec.actions)
+        asked = pad_steps(action[:, None], 0, int(self.guided), self.unknown_action)
         modulations = self._modulation(self.visited[:, None, None], asked)
         slots = torch.arange(self.spec.shape.window, device=action.device)
-        lags = _lags(slots, torch.full_like(asked[0], len(slots)))[len(slots) - 1 :]
+        lags = _lags(slots, slots.new_full(asked.shape[1:2], len(slots)))[len(slots) - 1 :]
         bias = self.cached_bias(lags, state["vacant"])
         draws, streams = noise.draw_normal(state["streams"])
         noisy = self.settings.temperature * draws[:, None]
@@ -221,7 +222,7 @@ class DiffusionDynamics(LatentDynamics):
 
     def _into(self, actions: Tensor) -> Tensor:
         """(B, C-1) → the action that led into each frame (B, C); the first is unknown."""
-        return F.pad(actions, (1, 0), value=self.spec.actions)
+        return pad_steps(actions, 1, 0, self.unknown_action)
 
     def _modulation(self, levels: Tensor, actions: Tensor) -> Tensor:
         return self.modulate(F.silu(self.level(self.waves[levels]) + self.action(actions)))

@@ -1,10 +1,10 @@
 """`direct`: the next latent in one deterministic pass, trained on its own rollouts."""
 
 import torch
-import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor
 
+from worldclone.models.actions import pad_steps
 from worldclone.models.attention import causal_lags
 from worldclone.models.backbone import BackboneSpec, LatentDynamics
 from worldclone.models.losses import masked_mean
@@ -50,7 +50,7 @@ class DirectDynamics(LatentDynamics):
     def _follow(self, latents: Tensor, actions: Tensor) -> tuple[Tensor, State]:
         """True latents (B, C, D) → one-step predictions (B, C-1, D), and the state at the end."""
         # The last action is not known yet; nothing that is kept depends on its stand-in.
-        modulation = self.modulate(self.action(F.pad(actions, (0, 1))))
+        modulation = self.modulate(self.action(pad_steps(actions, 0, 1, 0)))
         changes, memory = self.read(self.standardise(latents), modulation)
         return self._moved(latents, changes)[:, :-1], {"latent": latents[:, -1], **memory}
 

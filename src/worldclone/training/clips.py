@@ -23,7 +23,7 @@ class Batch(NamedTuple):
     values: Tensor
     """(B, L, ...). A clip from a shorter episode repeats its last frame."""
     actions: Tensor
-    """(B, L-1)."""
+    """(B, L-1), or (B, L-1, K) for vectors."""
     valid: Tensor
     """(B, L): false for those repeats."""
 
@@ -58,7 +58,7 @@ class Clips:
         chosen = self._random.choice(len(walks), clips, p=sizes / sizes.sum())
         starts = self._random.integers(np.maximum(sizes[chosen] - length, 0) + 1)
         values = np.empty((clips, length, *walks[0][0].shape[1:]), walks[0][0].dtype)
-        actions = np.zeros((clips, length - 1), np.int64)
+        actions = np.zeros((clips, length - 1, *walks[0][1].shape[1:]), walks[0][1].dtype)
         counts = np.minimum(sizes[chosen], length)
         for row, (index, start, count) in enumerate(zip(chosen, starts, counts, strict=True)):
             source, moves = walks[index]

@@ -8,6 +8,7 @@ from worldclone.data.episode import Actions, Episode
 from worldclone.data.errors import InputError
 from worldclone.data.frames import Size, resize
 from worldclone.data.recording import Recording
+from worldclone.models.actions import ActionSpace, ActionVectors
 
 MAX_ACTIONS = 256
 HELD_OUT_SHARE = 0.05
@@ -16,7 +17,7 @@ SHORTEST_HELD_OUT_STEPS, LONGEST_HELD_OUT_STEPS = 8, 256
 
 
 class Corpus:
-    """Episodes at the training size, with actions as indices from 0.
+    """Episodes at the training size, with actions as indices from 0 or as the data's vectors.
 
     True poses are withheld unless asked for, so no method but the oracle can read them.
     """
@@ -25,15 +26,19 @@ class Corpus:
         self.path, self.size = recording.path, size
         self._recording = recording
         self._fingerprints: dict[int, str] = {}
-        self.action_numbers: list[int] = np.unique(np.concatenate(recording.actions)).tolist()
-        if not 0 < len(self.action_numbers) <= MAX_ACTIONS:
+        taken = np.concatenate(recording.actions)
+        self.action_numbers: list[int] = np.unique(taken).tolist() if taken.ndim == 1 else []
+        if not len(taken) or len(self.action_numbers) > MAX_ACTIONS:
             raise InputError(
                 self.path,
                 f"it has {len(self.action_numbers)} different actions",
                 f"Give episodes of two or more frames, with at most {MAX_ACTIONS} kinds of action.",
             )
         self.has_poses = with_poses and recording.has_poses
-        self._all_actions = [np.searchsorted(self.action_numbers, a) for a in recording.actions]
+        self.action_space: ActionSpace = len(self.action_numbers) or _vectors(taken)
+        self._all_actions = [
+            np.searchsorted(self.action_numbers, a) if a.ndim == 1 else a for a in recording.actions
+        ]
         lengths = [len(actions) for actions in recording.actions]
         self._cuts = _held_out_cuts(lengths)
         self._spans = [
@@ -68,6 +73,12 @@ class Corpus:
         poses = episode.poses[span] if self.has_poses and episode.poses is not None else None
         frames = resize(episode.frames[span], self.size)
         return Episode(frames, self._all_actions[index][first:last], poses)
+
+
+def _vectors(taken: Actions) -> ActionVectors:
+    spread = taken.std(0, np.float64)
+    spread[spread < np.finfo(np.float32).tiny] = 1  # a part that never varies
+    return ActionVectors(mean=taken.mean(0, np.float64).tolist(), spread=spread.tolist())
 
 
 def _held_out_cuts(lengths: list[int]) -> dict[int, int]:

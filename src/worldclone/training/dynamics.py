@@ -5,6 +5,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
+from worldclone.models.actions import ActionSpace
 from worldclone.models.backbone import BackboneShape, LatentDynamics
 from worldclone.models.diffusion import DiffusionDynamics, DiffusionSettings, DiffusionSpec
 from worldclone.models.direct import DirectDynamics, DirectSpec
@@ -30,7 +31,7 @@ class DirectTraining(Budget):
 def train_diffusion(
     variant: str,
     trajectories: list[Walk],
-    actions: int,
+    actions: ActionSpace,
     shape: BackboneShape,
     settings: DiffusionTraining,
     device: torch.device,
@@ -48,7 +49,7 @@ def train_diffusion(
 
 def train_direct(
     trajectories: list[Walk],
-    actions: int,
+    actions: ActionSpace,
     shape: BackboneShape,
     settings: DirectTraining,
     device: torch.device,

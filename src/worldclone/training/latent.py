@@ -128,7 +128,7 @@ def _build(
 ) -> Autoencoder:
     spec = AutoencoderSpec(
         size=corpus.size,
-        actions=len(corpus.action_numbers),
+        actions=corpus.action_space,
         latent=shared.latent,
         features=shared.features,
         cnn=shared.cnn,

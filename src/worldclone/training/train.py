@@ -12,10 +12,12 @@ from safetensors.torch import save
 
 from worldclone import progress
 from worldclone.clone import FILE_NAME, Clone, CloneInfo, load
+from worldclone.data.checks.report import check_for_training
 from worldclone.data.errors import InputError, check_choice
 from worldclone.data.files import PathLike, atomic, make_folder, refuse_existing
 from worldclone.data.frames import Size, fit_size
 from worldclone.data.recording import Recording, as_recording
+from worldclone.models.actions import ActionSpace
 from worldclone.models.autoencoder import Autoencoder
 from worldclone.models.parts import Dynamics, default_device
 from worldclone.survey.codec import PoseCodec
@@ -59,6 +61,8 @@ def _oracle(corpus: Corpus, settings: Settings, device: torch.device) -> Represe
 def _auto(corpus: Corpus, settings: Settings, device: torch.device) -> Representation:
     """The survey where held-out walks confirm it, else GRWM."""
     try:
+        if not corpus.action_numbers:
+            raise NoSurvey("the actions are continuous vectors")
         # On a copy of the random state, so that falling back gives the very clone of `grwm`.
         with torch.random.fork_rng(devices=[]):
             found = train_survey(corpus, settings.survey, device)
@@ -74,20 +78,24 @@ def _auto(corpus: Corpus, settings: Settings, device: torch.device) -> Represent
 
 
 def _diffusion(
-    variant: str, found: Representation, actions: int, settings: Settings, device: torch.device
+    variant: str,
+    found: Representation,
+    actions: ActionSpace,
+    settings: Settings,
+    device: torch.device,
 ) -> Dynamics:
     walks = found.trajectories
     return train_diffusion(variant, walks, actions, settings.backbone, settings.diffusion, device)
 
 
 def _direct(
-    found: Representation, actions: int, settings: Settings, device: torch.device
+    found: Representation, actions: ActionSpace, settings: Settings, device: torch.device
 ) -> Dynamics:
     return train_direct(found.trajectories, actions, settings.backbone, settings.direct, device)
 
 
 def _motion(
-    found: Representation, actions: int, settings: Settings, device: torch.device
+    found: Representation, actions: ActionSpace, settings: Settings, device: torch.device
 ) -> Dynamics:
     return train_motion(cast(PoseCodec, found.codec), found.trajectories)
 
@@ -100,8 +108,8 @@ METHODS: dict[str, Callable[[Corpus, Settings, torch.device], Representation]] =
     "oracle": _oracle,
 }
 
-# Each is given the method's result and the number of actions.
-DYNAMICS: dict[str, Callable[[Representation, int, Settings, torch.device], Dynamics]] = {
+# Each is given the method's result and what actions there are.
+DYNAMICS: dict[str, Callable[[Representation, ActionSpace, Settings, torch.device], Dynamics]] = {
     "df": partial(_diffusion, "df"),
     "sd": partial(_diffusion, "sd"),
     "vd": partial(_diffusion, "vd"),
@@ -121,12 +129,14 @@ def train(
     seed: int = 0,
     config: Overrides = None,
     autoencoder: PathLike | None = None,
+    check: bool = True,
 ) -> Clone:
     """Learn a clone from `data`, and write it to `out`/clone.safetensors.
 
     `dynamics` defaults to the method's best, and `size`, the longer side in pixels, to the data's
     own, at most 64. `config` replaces settings of the preset. `autoencoder` names a `vae` or `grwm`
     clone whose method, size and autoencoder are kept, so that only the dynamics are trained.
+    `check` looks at the data first, and refuses clearly shifted actions.
     """
     check_choice("method", method, METHODS)
     if dynamics is not None:
@@ -144,9 +154,17 @@ def train(
         raise InputError(
             "dynamics", f"motion needs poses, which {method} does not find", "Choose df or direct."
         )
+    if recording.action_shape and method in ("survey", "oracle"):
+        raise InputError(
+            recording.path,
+            f"its actions are continuous vectors, and {method} needs a few distinct actions",
+            "Choose --method grwm or vae.",
+        )
     corpus = Corpus(recording, _training_size(recording.size, size), with_poses=method == "oracle")
     if earlier is not None:
         settings = _inherited(settings, earlier, corpus, autoencoder)
+    for warning in check_for_training(recording) if check else ():
+        progress.say(f"Warning: {warning}")
     make_folder(folder)
 
     device = default_device()
@@ -176,6 +194,8 @@ def train(
             dynamics=dynamics or found.dynamics,
             size=corpus.size,
             actions=corpus.action_numbers,
+            action_names=recording.action_names,
+            action_shape=recording.action_shape,
             preset=preset,
             seed=seed,
             settings=settings.model_dump(mode="json"),
@@ -185,7 +205,7 @@ def train(
         # Seeded anew, so that the dynamics are the same whether or not the autoencoder is reused.
         torch.manual_seed(seed)
         try:
-            moves = DYNAMICS[info.dynamics](found, len(info.actions), settings, device)
+            moves = DYNAMICS[info.dynamics](found, corpus.action_space, settings, device)
         except Diverged as error:
             rescue = _rescue_path(folder)
             Clone(found.codec, cast(Dynamics, error.model), info).save(rescue)
@@ -219,6 +239,8 @@ def _inherited(settings: Settings, earlier: Clone, corpus: Corpus, source: objec
             f"not {corpus.size} and {corpus.action_numbers}",
             "Give the data and the size that it was trained on.",
         )
+    if info.action_shape != corpus.actions[0].shape[1:]:
+        raise InputError(source, "it takes other action vectors", "Give the data that it learned.")
     kept = {name: info.settings[name] for name in ("autoencoder", "vae", "grwm")}
     return Settings.model_validate(settings.model_dump() | kept)
 

@@ -57,7 +57,8 @@ def held_out_error(clone: Clone, held_out: list[Episode]) -> dict[str, float] | 
     total, mean_frame = 0.0, np.mean([e.frames.mean(0) for e in held_out], 0)
     trivial = 0.0
     for episode, t in starts:
-        actions = np.array(clone.info.actions)[episode.actions[t : t + length - 1]]
+        actions = episode.actions[t : t + length - 1]
+        actions = actions if clone.info.action_shape else np.array(clone.info.actions)[actions]
         past, future = np.split(episode.frames[t : t + length], [CONTEXT])
         predicted = clone.rollout(past[None], actions[None])[0].astype(np.float32)
         total += np.square((predicted - future) / 127.5).mean().item() / len(starts)

@@ -1,0 +1,1 @@
+"""Whether a recording can teach a clone, judged from its frames and actions alone."""
