@@ -51,8 +51,9 @@ def record(
     world: Annotated[
         str,
         Argument(
-            help="maze3, maze9, memory-maze-3, memory-maze-9, miniworld-maze-s3, "
-            "miniworld-three-rooms, or a text file that draws a maze."
+            help="maze3, maze9, village, memory-maze-3, memory-maze-9, miniworld-maze-s3, "
+            "miniworld-three-rooms, doom-my-way-home, minecraft:PATH, gym:ID, or a text file "
+            "that draws a maze."
         ),
     ],
     out: Annotated[Path, Argument(help="A new or empty folder.")],
@@ -70,6 +71,15 @@ def record(
     physics: Annotated[
         bool, Option("--physics", help="Use Memory Maze's physics instead of fixed steps.")
     ] = False,
+    box: Annotated[
+        str | None, Option(help="For minecraft:PATH, two opposite corners as X,Z,X,Z.")
+    ] = None,
+    image_key: Annotated[
+        str | None, Option(help="For gym:ID, which of several pictures to record.")
+    ] = None,
+    reseed: Annotated[
+        bool, Option("--reseed", help="For gym:ID, reset each episode with a seed of its own.")
+    ] = False,
 ) -> None:
     """Walk through a world, and save the frames, actions and poses."""
     recording = worldclone.record(
@@ -85,6 +95,9 @@ def record(
         turn=turn,
         moves=moves,
         physics=physics,
+        box=box,
+        image_key=image_key,
+        reseed=reseed,
     )
     output.console.print(f"Recorded {len(recording)} episodes in {recording.path}")
 
