@@ -83,6 +83,7 @@ def test_a_shift_moves_actions_against_frames_and_poses(source, imported, shift,
     assert_array_equal(again[0].poses, poses[frames:][: steps + 1])
     assert_array_equal(again[0].actions, np.arange(actions, actions + steps))
     assert again.action_names == list("abcde")
+    assert_array_equal(imported(again.path, names="e,d,c,b,a")[0].actions, 4 - again[0].actions)
 
 
 def test_what_is_left_out_is_said(source, imported, capsys):
@@ -170,6 +171,7 @@ def test_bad_paths_and_options_are_refused(source, refused):
     refused(source, "no episodes of the format npz", format="npz")
     refused(source / "train", "not a readable Minari file", format="minari")
     refused(source / "train", "Did you mean into", actions="in")
+    refused(source / "train", "not all among the 2 numbers", names="a,b")
     refused(source / "train", "repeated name", names="a,A")
 
 

@@ -21,7 +21,8 @@ FEW_PARTINGS, MANY_PARTINGS = 0.05, 0.15
 
 SAME_PLACE_DETAILS = 0.7
 """A distance between pictures, in what a slide by one pixel changes."""
-MIN_GROUP_EPISODES, MIN_GROUP_LINKS = 6, 50
+SURE_GROUP, POSSIBLE_GROUP = (6, 50), (2, 20)
+"""The fewest episodes, and shared views, of a group that proves a second map or may be one."""
 SPLIT_SHARE, JOINED_SHARE = 0.06, 0.15
 """Of a group's shared views, those that it shares with the other group."""
 MIN_LINKED_SHARE, MIN_JOINED_EPISODES = 0.05, 0.8
@@ -102,23 +103,25 @@ def check_single_map(views: Views) -> Finding:
     np.add.at(links, (views.episode[linked], views.episode[match.index[linked]]), 1)
     links += links.T
     joined = links.any(1)
-    crossing, smaller = _weakest_cut(links[joined][:, joined])
+    links = links[joined][:, joined]
+    crossing, smaller = _weakest_cut(links, *SURE_GROUP)
     if crossing < SPLIT_SHARE:
         return Finding(
             "no",
-            f"{smaller} sampled episodes share almost no view with {joined.sum() - smaller} "
-            "others. They show another map, or a part of this one that no walk connects.",
+            f"About {smaller} of {count} sampled episodes share almost no view with the others. "
+            "They show another map, or a part of this one that no walk connects.",
         )
     seen = f"{joined.sum()} of {count} sampled episodes share views with others."
     overlap = linked.sum() > MIN_LINKED_SHARE * views.telling.sum()
+    crossing, _ = _weakest_cut(links, *POSSIBLE_GROUP)
     if overlap and crossing > JOINED_SHARE and joined.mean() > MIN_JOINED_EPISODES:
         return Finding("yes", seen)
     return Finding("cannot tell", f"{seen} The overlap is small, as in a large map or in many.")
 
 
-def _weakest_cut(links: NDArray[np.float64]) -> tuple[float, int]:
-    """The smallest conductance of a split into two real groups, and the smaller group's size."""
-    if len(links) < 2 * MIN_GROUP_EPISODES:
+def _weakest_cut(links: NDArray[np.float64], episodes: int, views: int) -> tuple[float, int]:
+    """The smallest conductance of a split into two such groups, and the smaller group's size."""
+    if len(links) < 2 * episodes:
         return 1.0, 0
     degree = links.sum(1)
     scale = degree**-0.5
@@ -126,9 +129,9 @@ def _weakest_cut(links: NDArray[np.float64]) -> tuple[float, int]:
     axes = np.linalg.eigh(links * scale * scale[:, None])[1][:, -2:] * scale[:, None]
     cuts = [(1.0, 0)]
     for order in np.argsort(axes, 0).T:
-        for size in range(MIN_GROUP_EPISODES, len(links) - MIN_GROUP_EPISODES + 1):
+        for size in range(episodes, len(links) - episodes + 1):
             one, other = order[:size], order[size:]
             volume = min(degree[one].sum(), degree[other].sum())
-            if volume >= 2 * MIN_GROUP_LINKS:
+            if volume >= 2 * views:
                 cuts.append((links[one][:, other].sum() / volume, min(size, len(other))))
     return min(cuts)

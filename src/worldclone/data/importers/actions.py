@@ -111,6 +111,8 @@ class Spelling:
             raise InputError(source, "an action is past 2**53", "Scale the actions down.")
         else:
             self.numbers &= spells_numbers(rows)
+            if self.given_names:
+                self._check_named(source, rows, len(self.given_names))
 
     def read(self, rows: NDArray[Any]) -> Actions:
         if rows.dtype.kind == "U":
@@ -119,6 +121,14 @@ class Spelling:
         if not self.numbers:
             return as_stored(rows)
         return as_stored(rows[:, 0] if rows.shape[1] == 1 else rows.argmax(1))
+
+    def _check_named(self, source: object, rows: NDArray[Any], count: int) -> None:
+        if not (self.numbers and np.isin(self.read(rows), range(count)).all()):
+            raise InputError(
+                source,
+                f"its actions are not all among the {count} numbers from 0 that --names lists",
+                "Name every number up to the highest, or leave --names out.",
+            )
 
     def _learn_names(self, source: object, names: set[str]) -> None:
         self.seen_names |= names
