@@ -15,11 +15,12 @@ from worldclone.survey.calibration import Calibration, calibrate, main_action
 from worldclone.survey.flow import Flow
 from worldclone.survey.matching import match_frames
 from worldclone.survey.placement import Layout, Placer
+from worldclone.survey.proposals import propose
 from worldclone.survey.walks import Indices, Poses, Walks
 
 FEATURE_PAIRS = 8000
 MAX_ACTIONS = 16
-ATTEMPTS = 4
+ATTEMPTS = 8
 """Maps grown from different legs. Fewer, if two come out alike."""
 LEAST_CLOSED = 0.04
 LEAST_PLACED = 0.5
@@ -120,15 +121,17 @@ def guess_camera(flow: Flow, calibration: Calibration) -> tuple[float, float]:
 
 def _best_layout(placer: Placer) -> Layout:
     layouts: list[Layout] = []
-    for first in np.argsort(-placer.links.sum(1), kind="stable")[:ATTEMPTS]:
+    linked = np.argsort(-placer.links.sum(1), kind="stable")
+    for first in linked[:: max(1, len(linked) // (2 * ATTEMPTS))][:ATTEMPTS]:
         layouts.append(placer.lay_out(first))
         layouts.sort(key=lambda layout: -layout.agreement)
-        if len(layouts) > 1 and _alike(*layouts[:2]):
+        if len(layouts) > 1 and _alike(layouts[0], layouts[1], placer.tolerance):
             break
     return layouts[0]
 
 
-def _alike(one: Layout, other: Layout) -> bool:
-    """Whether nearly every leg is turned by the same angle from one map to the other."""
-    turns = np.exp(1j * (one.starts.heading - other.starts.heading))
-    return bool(np.abs((turns * one.placed * other.placed).mean()) > 0.97)
+def _alike(one: Layout, other: Layout, tolerance: float) -> bool:
+    """Whether one rigid motion carries nearly every leg of one map onto the other."""
+    both = one.placed & other.placed
+    *_, support = propose(*one.starts.at(both), *other.starts.at(both), tolerance)
+    return support.max(initial=0) > 0.95 * len(both)

@@ -10,6 +10,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from worldclone.data.episode import Floats
+from worldclone.survey.calibration import HEADING_NOISE
+from worldclone.survey.graph import relax
 from worldclone.survey.proposals import propose
 from worldclone.survey.walks import Indices, Mask, Poses, Walks
 
@@ -22,6 +24,7 @@ GROWTH = 0.2
 FOLDS = 4
 REGROWTHS = 5
 TRIED = 96
+STRAIGHTENING_MATCHES = 150_000
 TOLERANCE = 4
 """The side of a cell, and the distance within which a match supports a proposal, as multiples
 of the usual distance between matched frames."""
@@ -70,6 +73,7 @@ class Placer:
         self.walks, self.local, self.features = walks, local, features
         self.radii = _radii(features, features[walks.fresh])
         self.tolerance = TOLERANCE * noise
+        self.matches = matches[:: 1 + len(matches) // STRAIGHTENING_MATCHES]
         both_ways = np.concatenate([matches, matches[:, ::-1]])
         self.own, self.other = both_ways[np.argsort(both_ways[:, 0], kind="stable")].T
         edges = np.append(walks.starts, len(walks))
@@ -95,6 +99,7 @@ class Placer:
         best = Layout(starts, placed, 0.0)
         for _ in range(REGROWTHS):
             self._grow(starts, placed)
+            self._straighten(starts, placed)
             evidence, clarity = self._settle(starts, placed)
             agreement = float(evidence.clip(min=0).sum() / lengths.sum())
             gain = agreement - best.agreement
@@ -104,6 +109,7 @@ class Placer:
                 break
             support = (evidence + clarity) / lengths
             placed &= support >= np.median(support[placed])
+        self._straighten(best.starts, best.placed)
         return best
 
     def _grow(self, starts: Poses, placed: Mask) -> None:
@@ -119,6 +125,22 @@ class Placer:
                 return
             _assign(starts, tried[chosen], found.at(chosen))
             placed[tried[chosen]] = True
+
+    def _straighten(self, starts: Poses, placed: Mask) -> None:
+        """Move all legs together, so that the frames which match and lie close come closest."""
+        matches = self.matches[placed[self.walks.leg[self.matches]].all(1)]
+        legs = self.walks.leg[matches]
+        noise = np.array([self.tolerance / TOLERANCE] * 2 + [HEADING_NOISE / 2])
+        for _ in range(3):
+            one, other = (starts.at(legs[:, k]).then(self.local.at(matches[:, k])) for k in (0, 1))
+            gaps = Poses(other.position - one.position, other.heading - one.heading).table()
+            misses = np.square(gaps / noise).sum(1)
+            if not (near := misses < 30).any():
+                return
+            weights = 1 / (1 + misses[near, None] / 10) ** 2 / noise**2
+            information, pulls = weights[..., None] * np.eye(3), weights * gaps[near]
+            change = relax(legs[near], one.position[near], information, pulls, len(placed))
+            _assign(starts, np.arange(len(placed)), change.then(starts))
 
     def _settle(self, starts: Poses, placed: Mask) -> tuple[Floats, Floats]:
         """Place every leg again on the map of the others. Returns evidence and clarity."""

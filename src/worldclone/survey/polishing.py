@@ -36,6 +36,19 @@ class Guesses(NamedTuple):
         return Guesses(*map(np.concatenate, zip(self, other, strict=True)))
 
 
+def normal_equations(gaps: Tensor, slopes: Tensor, doubt: Tensor) -> tuple[Floats, Floats]:
+    """gaps (K, frames, n), slopes (K, 3, frames·n) → information (K, 3, 3) and pull (K, 3).
+
+    A frame counts for less if it is drawn badly, and by its `doubt` (K, frames, 1): close to a
+    wall the picture changes too fast for its slopes to hold.
+    """
+    squares = gaps.square()
+    scale = squares.mean(2, keepdim=True) + doubt + squares / 3 + 1e-7
+    weighted = slopes / scale.flatten(1)[:, None]
+    pull = -(weighted @ gaps.flatten(1)[..., None])[..., 0]
+    return (weighted @ slopes.mT).cpu().double().numpy(), pull.cpu().double().numpy()
+
+
 class Comparison:
     """Frames (n, H, W, 3) at `local` poses, seen in the view's rows through `blur` pixels."""
 
@@ -58,16 +71,11 @@ class Comparison:
         around = self._gaps(table[:, None] + SIMPLEX @ probes)
         gap = around.mean(1)
         slopes = torch.from_numpy(SIMPLEX.T).to(around) @ around.flatten(2)
-        # Close to a wall, a frame changes too fast for its slopes to hold. It counts for less.
-        doubt = slopes.unflatten(2, gap.shape[1:]).square().mean((1, 3))[..., None] + 1e-7
+        doubt = slopes.unflatten(2, gap.shape[1:]).square().mean((1, 3))[..., None]
         for _ in range(UPDATES):
-            squares = gap.square()
-            scale = squares.mean(2, keepdim=True) + doubt + squares / 3
-            weighted = slopes / scale.flatten(1)[:, None]
-            normal = (weighted @ slopes.mT).cpu().double().numpy()
+            normal, pull = normal_equations(gap, slopes, doubt)
             normal += (1e-4 * np.trace(normal, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(3)
-            pull = (weighted @ gap.flatten(1)[..., None]).cpu().numpy()
-            move = -np.linalg.solve(normal, pull).mT
+            move = np.linalg.solve(normal, pull[..., None]).mT
             move /= (np.linalg.norm(move, axis=2, keepdims=True) / LONGEST_MOVE).clip(min=1)
             table = table + (move @ probes)[:, 0]
             # Broyden's update: the move just made shows the true slope along it.

@@ -14,10 +14,10 @@ from worldclone.survey.walks import Indices
 from worldclone.training.corpus import Corpus
 
 FRAME_BYTES = 768 << 20
-LEG_STEPS = 256
+LEG_STEPS = 512
 """A longer episode is cut into legs, so that a small error in the motions stays small."""
-FEWEST_LEGS = 64
-"""Or shorter legs, down to a quarter of that length: frames are matched between legs."""
+FEWEST_LEGS = 128
+"""Or shorter legs, down to an eighth of that length: frames are matched between legs."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Footage:
 def read_footage(corpus: Corpus, max_frames: int) -> Footage:
     """One pass. Of more than `max_frames`, legs spread evenly over the corpus are read."""
     total = sum(len(actions) for actions in corpus.actions)
-    longest = np.clip(total // FEWEST_LEGS, LEG_STEPS // 4, LEG_STEPS)
+    longest = np.clip(total // FEWEST_LEGS, LEG_STEPS // 8, LEG_STEPS)
     legs = [
         (index, first, last)
         for index, actions in enumerate(corpus.actions)

@@ -18,7 +18,9 @@ from worldclone.models.parts import Config
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape, rows_of
 from worldclone.survey.adjustment import Adjustment, fit_starts
 from worldclone.survey.discovery import Discovery
+from worldclone.survey.graph import relax
 from worldclone.survey.outlines import Rings, signed_area, simplify, walked_area, wall_direction
+from worldclone.survey.polishing import SIMPLEX, normal_equations
 from worldclone.survey.walks import Mask, Poses
 from worldclone.training.footage import Footage
 from worldclone.training.loop import Schedule, fit
@@ -31,6 +33,9 @@ ROBUST_ERROR = 0.1
 """Beyond this, an error counts linearly: on a scale of -1 to 1."""
 ERROR_SAMPLES = 32
 """The frames by which a leg is judged."""
+RESTARTS = 2
+FREE_ROUNDS = 3
+STRAIGHTENING_FRAMES = 24_000
 STRAY = 2.5
 """A leg is dropped if its error is this many times that of other legs in the same places."""
 
@@ -92,18 +97,31 @@ class SceneFit:
         with torch.no_grad():
             self.scene.camera.log_spread.fill_(np.log(found.spread))
             self.scene.camera.yaw.fill_(found.yaw)
-        self._square_up()
 
     def run(self, settings: SceneTraining) -> None:
-        for detailed, stage in enumerate((settings.flat, settings.textured)):
-            if detailed:
-                self._span_textures()
-            for index in range(stage.rounds):
-                self._round(stage, index, bool(detailed))
-                if not detailed and index < stage.rounds - 1:
-                    self._set_walls(self.scene.walls.rings())
-                if not self.known and (detailed or index):
-                    self._drop_strays(bool(detailed))
+        for _ in range(RESTARTS + 1):
+            placed = self.placed.sum()
+            self._square_up()
+            self._fit_flat(settings.flat)
+            # Stray legs had stretched the map and its walls, so many of them call for a new start.
+            if self.placed.sum() > 0.98 * placed:
+                break
+        self._span_textures()
+        for index in range(settings.textured.rounds):
+            self._round(settings.textured, index, detailed=True, moving=not self.known)
+            self._drop_strays(detailed=True)
+
+    def _fit_flat(self, stage: Stage) -> None:
+        for index in range(stage.rounds):
+            straightened = not self.known and index >= FREE_ROUNDS
+            if straightened:
+                self._straighten()
+            if 0 < index < stage.rounds - 1 or index == 1:
+                self._set_walls(self.scene.walls.rings())
+            # The walls must follow the straightened legs, and not pull them back.
+            self._round(stage, index, detailed=False, moving=not (self.known or straightened))
+            if index:
+                self._drop_strays(detailed=False)
 
     def usable(self) -> Mask:
         """(N,) the frames of the legs that are on the map."""
@@ -179,14 +197,14 @@ class SceneFit:
         eye, top = scene.log_heights.exp()
         scene.texture_span.copy_(1.05 * torch.stack([-eye, top * heights.quantile(0.95)]))
 
-    def _round(self, stage: Stage, index: int, detailed: bool) -> None:
+    def _round(self, stage: Stage, index: int, detailed: bool, moving: bool) -> None:
         scene, walks, slots = self.scene, self.walks, self.slots()
         kept = torch.from_numpy(self.footage.kept)
         rate = stage.schedule.learning_rate * stage.fading**index
         groups = _groups(scene.named_parameters(), RATES, detailed, rate)
         model = nn.ModuleDict({"scene": scene})
         depth = self._measure_depth()
-        if self.known:
+        if not moving:
             poses_of = self._tensor(self.poses).__getitem__
         else:
             starts = fit_starts(walks, walks.reckon(self.motions), self.poses, depth)
@@ -204,12 +222,42 @@ class SceneFit:
 
         name = "textures" if detailed else "walls and camera"
         fit(f"{name} {index + 1}/{stage.rounds}", model, loss_at, stage.schedule, groups)
-        if not self.known:
+        if moving:
             starts, self.motions = adjustment.result()
             self.poses = starts.at(walks.leg).then(walks.reckon(self.motions))
 
+    @torch.no_grad()
+    def _straighten(self) -> None:
+        """Move all legs at once. Each region of the decoder may itself be out by a rigid motion,
+        so only the differences between legs within a region count."""
+        slots = self.slots()
+        slots = slots[:: 1 + len(slots) // STRAIGHTENING_FRAMES]
+        frames = self.footage.kept[slots.numpy()]
+        poses, legs = self.poses.at(frames), self.walks.leg[frames]
+        view = self.scene.view(rows_of(self.scene.size[0], 8).to(self.device))
+        probe = np.array([0.012 * self.depth, 0.012 * self.depth, 0.012])
+        around = torch.from_numpy(SIMPLEX * probe).float().to(self.device)
+        systems = []
+        for part, own in zip(self._tensor(poses).split(64), slots.split(64), strict=True):
+            drawn = self.scene((around[:, None] + part).flatten(0, 1), view, detailed=False)
+            gaps = drawn.unflatten(2, (4, -1)) - self._target(own, view.rows)[:, :, None]
+            gaps = gaps.permute(3, 2, 0, 1, 4).flatten(2)
+            gap, slopes = gaps.mean(1), torch.from_numpy(SIMPLEX.T).to(gaps) @ gaps
+            doubt = slopes.square().mean((1, 2))[:, None]
+            systems.append(normal_equations(gap[:, None], slopes, doubt[..., None]))
+        information, pulls = (np.concatenate(part) for part in zip(*systems, strict=True))
+        side = float(self.scene.reach) / 4
+        cells = np.floor(poses.table() / (side, side, np.pi / 2)) @ (1e4, 1e2, 1)
+        regions = np.unique(cells, return_inverse=True)[1] + len(self.placed)
+        bodies = np.column_stack([legs, regions])
+        information = information / probe / probe[:, None]
+        change = relax(bodies, poses.position, information, pulls / probe, regions.max() + 1)
+        self.poses = change.at(self.walks.leg).then(self.poses)
+
     def _drop_strays(self, detailed: bool) -> None:
         """Drop the legs that the decoder draws much worse than others: misplaced or torn ones."""
+        if self.known:
+            return
         slots = self.slots()
         slots = slots[:: 1 + len(slots) // (ERROR_SAMPLES * self.placed.sum())]
         logs = np.log(self.errors(slots, detailed) + 1e-6)
