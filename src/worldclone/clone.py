@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,13 +15,14 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from worldclone.data.episode import Actions, Floats, Frames
-from worldclone.data.errors import InputError
+from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike, atomic, refuse_existing
 from worldclone.data.frames import fit_size, resize
 from worldclone.models.parts import Codec, Config, Dynamics, State, build_part, default_device
 
 FILE_NAME = "clone.safetensors"
 VERSION = 1
+START_TENSORS = ("starts.latents", "starts.actions")
 
 
 class CloneInfo(Config):
@@ -36,6 +37,12 @@ class CloneInfo(Config):
     """Of actions 0, 1, …, where the data named them."""
     action_shape: tuple[PositiveInt, ...] = ()
     """(K,) for continuous actions: every array of actions then has a last axis of K floats."""
+    action_bounds: list[tuple[float, float]] = Field(default_factory=list)
+    """The least and the greatest value that the data held, for each of those K parts."""
+    action_effects: dict[str, list[float]] = Field(default_factory=dict)
+    """How each action, or each part, moves the picture: its slide, rise, zoom and change."""
+    source: dict[str, Any] = Field(default_factory=dict)
+    """How the recording was made."""
     preset: str
     seed: int
     settings: dict[str, Any]
@@ -43,6 +50,15 @@ class CloneInfo(Config):
     """The fingerprints of the episodes that training saw."""
     notes: dict[str, Any] = Field(default_factory=dict)
     """What training found: why `auto` chose its method, and the survey's figures."""
+
+
+class Starts(NamedTuple):
+    """K short clips of the training walks, from which a clone can begin without frames."""
+
+    latents: Tensor
+    """(K, C, D)."""
+    actions: Tensor
+    """(K, C-1) indices, or vectors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +84,10 @@ class CloneState:
 class Clone:
     """NumPy in and out. Frames are uint8 (..., H, W, 3); actions are the data's own numbers."""
 
-    def __init__(self, codec: Codec, dynamics: Dynamics, info: CloneInfo) -> None:
-        self.codec, self.dynamics, self.info = codec, dynamics, info
+    def __init__(
+        self, codec: Codec, dynamics: Dynamics, info: CloneInfo, starts: Starts | None = None
+    ) -> None:
+        self.codec, self.dynamics, self.info, self.starts = codec, dynamics, info, starts
         self._parts = nn.ModuleDict({"codec": codec, "dynamics": dynamics}).eval()
         self._parts.requires_grad_(False)
         self._known = np.array(info.actions)
@@ -113,6 +131,17 @@ class Clone:
         return CloneState(self.dynamics.start(latents, indices, seed))
 
     @torch.inference_mode()
+    def spawn(self, count: int = 1, seed: int = 0) -> CloneState:
+        """`count` walkers at places that training saw, drawn at random. Needs no frames."""
+        require_whole("count", count, 1)
+        require_whole("seed", seed, 0)
+        if self.starts is None:
+            raise InputError(self, "it holds no start states", "Give frames, or train it again.")
+        rows = np.random.default_rng(seed).integers(len(self.starts.latents), size=count)
+        latents, actions = (part[rows].to(self.device) for part in self.starts)
+        return CloneState(self.dynamics.start(latents, actions, seed))
+
+    @torch.inference_mode()
     def step(self, state: CloneState, actions: ArrayLike) -> CloneState:
         """(B,) → the state one step later."""
         return CloneState(self.dynamics.step(state.tensors, self._indices(actions, (len(state),))))
@@ -144,6 +173,8 @@ class Clone:
         path = Path(path).expanduser()
         refuse_existing(path)
         tensors = {k: v.cpu().contiguous().clone() for k, v in self._parts.state_dict().items()}
+        if self.starts is not None:
+            tensors |= dict(zip(START_TENSORS, self.starts, strict=True))
         header: dict[str, Any] = {"version": VERSION, "info": self.info.model_dump(mode="json")}
         for name, part in (("codec", self.codec), ("dynamics", self.dynamics)):
             header[name] = {"kind": part.kind, "spec": part.spec.model_dump(mode="json")}
@@ -231,6 +262,8 @@ def load(path: PathLike, device: str | torch.device | None = None) -> Clone:
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         if _checksum(tensors) != header["checksum"]:
             raise ValueError("the weights fail their checksum")
+        clips = [tensors.pop(name) for name in START_TENSORS if name in tensors]
+        starts = Starts(*clips) if clips else None
         # Building a network draws random weights, which must not disturb the caller's seed.
         with torch.random.fork_rng(devices=[]):
             parts = {name: build_part(**header[name]) for name in ("codec", "dynamics")}
@@ -244,7 +277,7 @@ def load(path: PathLike, device: str | torch.device | None = None) -> Clone:
             f"it is damaged, or not a clone ({str(error).partition(chr(10))[0]})",
             "Copy it again, or make one with `worldclone train`.",
         ) from error
-    return Clone(parts["codec"], parts["dynamics"], info).to(device or default_device())
+    return Clone(parts["codec"], parts["dynamics"], info, starts).to(device or default_device())
 
 
 def _checksum(tensors: dict[str, Tensor]) -> str:

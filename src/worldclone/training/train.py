@@ -24,6 +24,7 @@ from worldclone.survey.codec import PoseCodec
 from worldclone.survey.discovery import NoSurvey
 from worldclone.training.corpus import Corpus
 from worldclone.training.dynamics import train_diffusion, train_direct
+from worldclone.training.keepsakes import action_bounds, action_effects, pick_starts
 from worldclone.training.latent import Representation, encode_corpus, train_grwm, train_vae
 from worldclone.training.loop import Diverged
 from worldclone.training.pose import train_motion, train_oracle, train_survey
@@ -196,6 +197,9 @@ def train(
             actions=corpus.action_numbers,
             action_names=recording.action_names,
             action_shape=recording.action_shape,
+            action_bounds=action_bounds(recording),
+            action_effects=action_effects(recording, corpus.action_numbers),
+            source=recording.source,
             preset=preset,
             seed=seed,
             settings=settings.model_dump(mode="json"),
@@ -210,7 +214,7 @@ def train(
             rescue = _rescue_path(folder)
             Clone(found.codec, cast(Dynamics, error.model), info).save(rescue)
             raise _stopped(error, rescue) from error
-    clone = Clone(found.codec, moves, info)
+    clone = Clone(found.codec, moves, info, pick_starts(found.trajectories))
     if error_figures := held_out_error(clone, held_out):
         clone.info = info.model_copy(update={"notes": info.notes | {"held_out": error_figures}})
     clone.save(folder / FILE_NAME)
