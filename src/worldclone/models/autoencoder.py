@@ -1,5 +1,7 @@
 """The codec of `vae` and `grwm` (section 5.1): z_t = E(o_{t-k}, …, o_t) and ô_t = D(z_t)."""
 
+import math
+
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
@@ -10,12 +12,14 @@ from worldclone.models.cnn import CnnShape, FrameDecoder, FrameEncoder
 from worldclone.models.parts import Codec, Config
 
 # These bound the memory of encoding and decoding, whatever the number of frames.
-CHUNK_PATCHES = 1 << 15
+CHUNK_VALUES = 1 << 22
 CHUNK_STEPS = 128
 
 LOG_VARIANCE_RANGE = (-20.0, 10.0)
 # The posterior starts narrow, so that the decoder hears the encoder from the first step.
 INITIAL_LOG_VARIANCE = -6.0
+# At first an action weighs about as much in a token as the frame does.
+ACTION_GAIN = 0.3
 
 
 class TemporalShape(TransformerShape):
@@ -50,7 +54,8 @@ class TemporalEncoder(nn.Module):
         if self.action is not None:
             # Index 0, or NaN, stands for the unknown action before the first frame.
             actions, unknown = (actions, torch.nan) if actions.ndim == 3 else (actions + 1, 0)
-            tokens = tokens + 0.3 * self.action(pad_steps(actions, 1, 0, unknown)).to(tokens.dtype)
+            into = self.action(pad_steps(actions, 1, 0, unknown))
+            tokens = tokens + ACTION_GAIN * into.to(tokens.dtype)
         pieces = []
         for start in range(0, tokens.shape[1], CHUNK_STEPS):
             first = max(0, start - self.reach)
@@ -76,16 +81,13 @@ class Autoencoder(Codec):
             spec.temporal.width if spec.temporal else spec.features, 2 * spec.latent
         )
         self.decoder = FrameDecoder(spec.cnn, spec.size, spec.latent)
-        self.chunk = max(1, CHUNK_PATCHES // spec.cnn.grid**2)
+        values = 3 * math.prod(spec.size) + spec.cnn.channels[0] * spec.cnn.grid**2
+        self.chunk = max(1, CHUNK_VALUES // values)
 
     def posterior(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """uint8 (B, L, H, W, 3), (B, L-1) → the mean and the log-variance, each (B, L, D)."""
-        features = torch.cat(
-            [self.encoder(part) for part in frames.flatten(0, 1).split(self.chunk)]
-        )
-        features = F.silu(F.layer_norm(features, features.shape[-1:])).unflatten(
-            0, frames.shape[:2]
-        )
+        parts = frames.flatten(0, 1).split(self.chunk)
+        features = torch.cat([self.encoder(part) for part in parts]).unflatten(0, frames.shape[:2])
         if self.temporal is not None:
             features = self.temporal(features, actions)
         mean, log_variance = self.head(features).float().chunk(2, -1)

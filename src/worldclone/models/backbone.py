@@ -1,5 +1,7 @@
 """What all latent dynamics share: a causal transformer with one token a frame, and its cache."""
 
+from abc import abstractmethod
+
 import torch
 import torch.nn.functional as F
 from pydantic import PositiveInt
@@ -57,9 +59,9 @@ class LatentDynamics(Dynamics):
         stride = changes.square().mean(0).sqrt().to(self.spread) / self.spread
         self.stride.copy_(stride.clamp(min=MIN_SPREAD))
 
+    @abstractmethod
     def loss(self, latents: Tensor, actions: Tensor, valid: Tensor) -> Tensor:
         """(B, L, D), (B, L-1), and which frames are not padding (B, L) → a scalar."""
-        raise NotImplementedError
 
     def standardise(self, latents: Tensor) -> Tensor:
         return (latents - self.mean) / self.spread

@@ -1,9 +1,11 @@
-"""The per-frame encoder and decoder networks, for frames of any size."""
+"""The per-frame encoder and decoder networks, for frames of any size.
+
+Strided convolutions are written as a patch rearrangement and a matrix product, with channels
+last. A CPU trains that form several times faster.
+"""
 
 import math
-from itertools import pairwise
 
-import torch
 import torch.nn.functional as F
 from einops import rearrange
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -40,35 +42,56 @@ def to_unit(frames: Tensor) -> Tensor:
     return frames.float().div_(127.5).sub_(1)
 
 
+def patchify(grid: Tensor, side: int) -> Tensor:
+    """(N, H, W, C) → (N, H/side, W/side, side² C)."""
+    return rearrange(grid, "n (h p) (w q) c -> n h w (p q c)", p=side, q=side)
+
+
+def pixel_shuffle(grid: Tensor, side: int) -> Tensor:
+    """The inverse of `patchify`."""
+    return rearrange(grid, "n h w (p q c) -> n (h p) (w q) c", p=side, q=side)
+
+
 class Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.first = nn.Conv2d(channels, channels, 3, padding=1)
         self.second = zeroed(nn.Conv2d(channels, channels, 3, padding=1))
 
-    def forward(self, features: Tensor) -> Tensor:
-        return features + self.second(F.relu(self.first(F.relu(features))))
+    def forward(self, grid: Tensor) -> Tensor:
+        """(N, H, W, C) → the same."""
+        hidden = self.first(F.relu(grid).permute(0, 3, 1, 2))
+        return grid + self.second(F.relu(hidden)).permute(0, 2, 3, 1)
+
+
+def _residuals(shape: CnnShape, channels: int) -> list[nn.Module]:
+    return [Residual(channels) for _ in range(shape.blocks)]
 
 
 class FrameEncoder(nn.Module):
-    def __init__(self, shape: CnnShape, size: tuple[int, int], width: int) -> None:
+    def __init__(self, shape: CnnShape, size: tuple[int, int], features: int) -> None:
         super().__init__()
         self.layout = layout = Layout(shape, size)
-        self.stem = nn.Linear(3 * layout.patch**2, shape.channels[0])
-        self.stages = nn.Sequential(*(Residual(shape.channels[0]) for _ in range(shape.blocks)))
-        for before, after in pairwise(shape.channels):
-            self.stages.extend([nn.ReLU(), nn.Conv2d(before, after, 3, stride=2, padding=1)])
-            self.stages.extend(Residual(after) for _ in range(shape.blocks))
-        self.out = nn.Linear(layout.rows * layout.columns * shape.channels[-1], width)
+        inputs = [3 * layout.patch**2, *(4 * channels for channels in shape.channels[:-1])]
+        self.stages = nn.ModuleList(
+            nn.Sequential(nn.Linear(before, after), *_residuals(shape, after), nn.ReLU())
+            for before, after in zip(inputs, shape.channels, strict=True)
+        )
+        self.mlp = nn.Sequential(
+            nn.Linear(layout.rows * layout.columns * shape.channels[-1], features),
+            nn.LayerNorm(features),
+            nn.ReLU(),
+            nn.Linear(features, features),
+            nn.ReLU(),
+        )
 
     def forward(self, frames: Tensor) -> Tensor:
-        """uint8 (N, H, W, 3) → (N, width)."""
-        patch = self.layout.patch
-        frames = F.pad(frames, self.layout.padding)
-        patches = rearrange(frames, "n (h p) (w q) c -> n h w (p q c)", p=patch, q=patch)
-        # Channels stay last in memory throughout, which is what a CPU convolves fastest.
-        features = self.stages(self.stem(to_unit(patches)).permute(0, 3, 1, 2))
-        return self.out(F.relu(features).permute(0, 2, 3, 1).flatten(1))
+        """uint8 (N, H, W, 3) → (N, features)."""
+        grid = patchify(F.pad(frames, self.layout.padding), self.layout.patch)
+        grid = self.stages[0](to_unit(grid))
+        for stage in self.stages[1:]:
+            grid = stage(patchify(grid, 2))
+        return self.mlp(grid.flatten(1))
 
 
 class FrameDecoder(nn.Module):
@@ -82,17 +105,17 @@ class FrameDecoder(nn.Module):
             nn.SiLU(),
             nn.Linear(shape.hidden, layout.rows * layout.columns * shape.channels[-1]),
         )
-        self.stages = nn.Sequential(*(Residual(shape.channels[-1]) for _ in range(shape.blocks)))
-        for before, after in pairwise(reversed(shape.channels)):
-            self.stages.extend([nn.ReLU(), nn.ConvTranspose2d(before, after, 4, 2, padding=1)])
-            self.stages.extend(Residual(after) for _ in range(shape.blocks))
-        self.out = nn.Linear(shape.channels[0], 3 * layout.patch**2)
+        outputs = [3 * layout.patch**2, *(4 * channels for channels in shape.channels[:-1])]
+        self.stages = nn.ModuleList(
+            nn.Sequential(*_residuals(shape, before), nn.ReLU(), nn.Linear(before, after))
+            for before, after in zip(shape.channels, outputs, strict=True)
+        )
 
     def forward(self, latents: Tensor) -> Tensor:
         """(N, D) → (N, H, W, 3), on the scale of [-1, 1]."""
         layout = self.layout
-        features = self.mlp(latents).view(len(latents), layout.rows, layout.columns, -1)
-        features = self.stages(features.permute(0, 3, 1, 2))
-        patches = self.out(F.relu(features).permute(0, 2, 3, 1))
-        frames = rearrange(patches, "n h w (p q c) -> n (h p) (w q) c", p=layout.patch, c=3)
-        return frames[:, : layout.size[0], : layout.size[1]].to(torch.float32)
+        grid = self.mlp(latents).unflatten(1, (layout.rows, layout.columns, -1))
+        for stage in self.stages[:0:-1]:
+            grid = pixel_shuffle(stage(grid), 2)
+        frames = pixel_shuffle(self.stages[0](grid), layout.patch)
+        return frames[:, : layout.size[0], : layout.size[1]].float()

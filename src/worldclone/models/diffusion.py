@@ -42,9 +42,11 @@ class DiffusionSettings(Config):
     temperature: NonNegativeFloat
     """The scale of the noise that sampling starts from."""
     context_level: NonNegativeInt
-    """`df` only: the level that the context is labelled with while sampling."""
+    """`df` only: the context's lowest level in training, and its label while sampling."""
     guidance: NonNegativeFloat
     """`vd` only: w in unguided + w × (guided − unguided)."""
+    guidance_level: NonNegativeInt
+    """`vd` only: the highest level that is guided. Under heavy noise, guidance overshoots."""
     action_dropout: float = Field(ge=0, lt=1)
     """`vd` only: the targets that train without their action."""
 
@@ -60,17 +62,17 @@ class DiffusionSpec(BackboneSpec):
     diffusion: DiffusionSettings
 
 
-def diffusion_forcing(targets: Tensor, levels: int) -> tuple[Tensor, Tensor]:
+def diffusion_forcing(targets: Tensor, settings: DiffusionSettings) -> tuple[Tensor, Tensor]:
     """Every frame has a level of its own."""
-    return torch.randint_like(targets, levels), targets
+    return torch.randint_like(targets, settings.context_level, settings.levels), targets
 
 
-def standard_diffusion(targets: Tensor, levels: int) -> tuple[Tensor, Tensor]:
+def standard_diffusion(targets: Tensor, settings: DiffusionSettings) -> tuple[Tensor, Tensor]:
     """The context is clean, and only the next frame is noised."""
     return torch.zeros_like(targets), targets
 
 
-def video_diffusion(targets: Tensor, levels: int) -> tuple[Tensor, Tensor]:
+def video_diffusion(targets: Tensor, settings: DiffusionSettings) -> tuple[Tensor, Tensor]:
     """One level a clip, after some clean frames that it continues."""
     shared = targets[:, :1].expand_as(targets)
     times = torch.arange(targets.shape[1], device=targets.device)
@@ -78,7 +80,7 @@ def video_diffusion(targets: Tensor, levels: int) -> tuple[Tensor, Tensor]:
 
 
 # Independent target levels (B, L) → the levels of the context and of the targets.
-VARIANTS: dict[str, Callable[[Tensor, int], tuple[Tensor, Tensor]]] = {
+VARIANTS: dict[str, Callable[[Tensor, DiffusionSettings], tuple[Tensor, Tensor]]] = {
     "df": diffusion_forcing,
     "sd": standard_diffusion,
     "vd": video_diffusion,
@@ -102,6 +104,8 @@ class DiffusionDynamics(LatentDynamics):
         self.level = nn.Linear(2 * LEVEL_FREQUENCIES, spec.shape.condition)
         self.guided = spec.variant == "vd"
         self.context_level = settings.context_level if spec.variant == "df" else 0
+        visited = noise.ddim_levels(settings.levels, settings.sampling_steps)
+        self.guidances = [settings.guidance if k <= settings.guidance_level else 1 for k in visited]
         alpha_bar = noise.alpha_bar(settings.levels, settings.shift)
         angles = torch.linspace(0, torch.pi / 2, settings.levels)[:, None]
         angles = angles * torch.arange(1, LEVEL_FREQUENCIES + 1)
@@ -109,7 +113,7 @@ class DiffusionDynamics(LatentDynamics):
             "signal": alpha_bar.sqrt().float()[:, None],
             "noise": (1 - alpha_bar).sqrt().float()[:, None],
             "waves": torch.cat([angles.sin(), angles.cos()], 1),
-            "visited": torch.tensor(noise.ddim_levels(settings.levels, settings.sampling_steps)),
+            "visited": torch.tensor(visited),
         }
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)
@@ -118,7 +122,7 @@ class DiffusionDynamics(LatentDynamics):
         settings, clean = self.settings, self.standardise(latents)
         levels = torch.randint(settings.levels, valid.shape, device=valid.device)
         levels = levels.masked_fill(_chance(levels, settings.pure_noise_share), settings.levels - 1)
-        context_levels, levels = VARIANTS[self.spec.variant](levels, settings.levels)
+        context_levels, levels = VARIANTS[self.spec.variant](levels, settings)
         context, noisy = self._noised(clean, context_levels), self._noised(clean, levels)
         asked = actions
         if self.guided:
@@ -187,7 +191,7 @@ class DiffusionDynamics(LatentDynamics):
         draws, streams = noise.draw_normal(state["streams"])
         noisy = self.settings.temperature * draws[:, None]
 
-        for index in range(len(self.visited)):
+        for index, guidance in enumerate(self.guidances):
             surprise = noisy - signals[index] * prior
             inputs = _token(prior, surprise * scales[index]).expand(-1, asked.shape[1], -1)
             if index == 0:
@@ -200,12 +204,10 @@ class DiffusionDynamics(LatentDynamics):
                     skip=1,
                 )
                 memory, bias = self.remember(layers, state["vacant"]), bias[..., 1:, 1:]
-                # Pure noise says nothing of the action, so guidance would only overshoot here.
-                outputs = outputs[:, :1]
             else:
                 outputs, _ = self.transform(inputs, modulations[index], bias, memory["cache"])
-                if self.guided:
-                    outputs = outputs[:, 1:].lerp(outputs[:, :1], self.settings.guidance)
+            if self.guided:
+                outputs = outputs[:, 1:].lerp(outputs[:, :1], guidance)
             estimate = prior + keeps[index] * surprise - gains[index] * outputs
             if index + 1 < len(self.visited):
                 epsilon = (noisy - signals[index] * estimate) / noises[index]

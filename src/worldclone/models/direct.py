@@ -26,7 +26,7 @@ class DirectDynamics(LatentDynamics):
         super().__init__(spec, spec.latent)
 
     def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
-        return self._follow(*self.recent(latents, actions))[1]
+        return self.follow(*self.recent(latents, actions))[1]
 
     def step(self, state: State, action: Tensor) -> State:
         latent, vacant = state["latent"], state["vacant"]
@@ -41,13 +41,13 @@ class DirectDynamics(LatentDynamics):
 
     def loss(self, latents: Tensor, actions: Tensor, valid: Tensor) -> Tensor:
         given = max(0, actions.shape[1] - self.spec.unroll)
-        guided, state = self._follow(latents[:, : given + 1], actions[:, :given])
+        guided, state = self.follow(latents[:, : given + 1], actions[:, :given])
         free, _ = self.run(state, actions[:, given:])
         errors = (torch.cat([guided, free], 1) - latents[:, 1:]) / self.spread
         # Distances, not their squares: a few lost rollouts must not drown the many good ones.
         return masked_mean(errors.norm(dim=-1), valid[:, 1:]) / self.spec.latent**0.5
 
-    def _follow(self, latents: Tensor, actions: Tensor) -> tuple[Tensor, State]:
+    def follow(self, latents: Tensor, actions: Tensor) -> tuple[Tensor, State]:
         """True latents (B, C, D) → one-step predictions (B, C-1, D), and the state at the end."""
         # The last action is not known yet; nothing that is kept depends on its stand-in.
         modulation = self.modulate(self.action(pad_steps(actions, 0, 1, 0)))

@@ -61,7 +61,7 @@ class Moments:
             for axis, covariance in self.covariances.items():
                 rows = gradient.movedim(axis, 0)
                 covariance.lerp_((rows @ rows.T).float(), 1 - COVARIANCE_DECAY)
-        if early or self.steps % BASIS_STEPS == 0:
+        if self.bases and (early or self.steps % BASIS_STEPS == 0):
             self._renew()
         return direction
 
