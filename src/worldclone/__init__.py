@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from worldclone.apps.demo import demo
     from worldclone.apps.importing import import_data
     from worldclone.apps.inspect import inspect
+    from worldclone.apps.reproduce.run import reproduce
     from worldclone.apps.rollout import rollout
     from worldclone.clone import Clone, load
     from worldclone.data.episode import Episode
@@ -27,6 +28,7 @@ __all__ = [
     "inspect",
     "load",
     "record",
+    "reproduce",
     "rollout",
     "train",
 ]
@@ -43,6 +45,7 @@ _HOMES = {
     "inspect": "apps.inspect",
     "load": "clone",
     "record": "worlds.record",
+    "reproduce": "apps.reproduce.run",
     "rollout": "apps.rollout",
     "train": "training.train",
 }

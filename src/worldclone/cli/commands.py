@@ -236,6 +236,37 @@ def rollout(
 
 
 @app.command()
+def reproduce(
+    experiment: Annotated[
+        str,
+        Argument(
+            help="all, or with commas between: bottleneck, fidelity, long, probes, clusters, "
+            "control, regularisers, projection, pairs, latent-size, worlds."
+        ),
+    ] = "all",
+    out: Annotated[Path, Option(help="A new folder, or one to resume.")] = Path("reproduction"),
+    preset: Annotated[str, Option(help="tiny, demo, fast, full or paper.")] = "fast",
+    config: Annotated[Path | None, Option(help="A TOML file of training settings.")] = None,
+    budget: Annotated[Path | None, Option(help="A TOML file of worlds, episodes, seeds.")] = None,
+    jobs: Annotated[int | None, Option(help="Stages at a time.", show_default="the cores")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list the stages.")] = False,
+    report: Annotated[bool, Option("--report", help="Only write up what is finished.")] = False,
+) -> None:
+    """Run the GRWM paper's experiments, and say which of its claims hold."""
+    outcome = worldclone.reproduce(
+        experiment,
+        out,
+        preset=preset,
+        config=config,
+        budget=budget,
+        jobs=jobs,
+        dry_run=dry_run,
+        report=report,
+    )
+    output.show_reproduction(outcome, out)
+
+
+@app.command()
 def inspect(
     path: Annotated[Path, Argument(help="A recording, a folder of episodes, or a clone.")],
     sheet: Annotated[Path | None, Option(help="A new .png file for a contact sheet.")] = None,

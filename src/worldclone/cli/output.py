@@ -30,6 +30,21 @@ def show_import(recording: "Recording") -> None:
         console.print("Actions: " + ", ".join(f"{i} {name}" for i, name in enumerate(names)))
 
 
+def show_reproduction(outcome: dict[str, Any], out: Path) -> None:
+    """The verdict on each claim, or after a dry run, the stages."""
+    if "experiments" not in outcome:
+        for stage in outcome["stages"]:
+            seconds = stage["expected_seconds"]
+            time = "" if seconds is None else f"{seconds / 60:.1f} min"
+            console.print(f"{'finished' if stage['finished'] else time:>10}  {stage['name']}")
+        console.print(outcome["forecast"])
+        return
+    for experiment in outcome["experiments"].values():
+        for claim in experiment["claims"]:
+            console.print(f"{claim['verdict']:>17}  {claim['source']}: {claim['says']}")
+    console.print(f"Report: {out / 'report.html'}")
+
+
 def show_results(results: dict[str, Any], out: Path | None) -> None:
     """A row for each figure and a column for each clone, which fits a narrow terminal."""
     header, rows = table(results)

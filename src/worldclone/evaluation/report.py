@@ -57,7 +57,7 @@ def _page(results: dict[str, Any], exam: Exam, measured: list[Measured]) -> str:
     environment = Environment(
         loader=PackageLoader("worldclone.evaluation"), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters |= {"embed": _embed, "figure": table.figure, "colour": figures.colour}
+    environment.filters |= {"embed": embed, "figure": table.figure, "colour": figures.colour}
     header, rows = table.table(results)
     held, sample = exam.held, exam.sample
     return environment.get_template(REPORT).render(
@@ -81,5 +81,5 @@ def _page(results: dict[str, Any], exam: Exam, measured: list[Measured]) -> str:
     )
 
 
-def _embed(picture: bytes, kind: str) -> str:
+def embed(picture: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{b64encode(picture).decode()}"

@@ -1,0 +1,102 @@
+"""Running stages side by side, each on one core."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
+from threading import Thread
+from typing import Any
+
+from joblib.externals.loky import ProcessPoolExecutor
+
+from worldclone import progress
+from worldclone.apps.reproduce.experiments import Setup
+from worldclone.apps.reproduce.stages import Stage
+from worldclone.apps.reproduce.store import perform
+from worldclone.worlds.record import WORKER_ENVIRONMENT
+
+ONE_CORE = WORKER_ENVIRONMENT | dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"), "1"
+)
+ORPHAN_CHECK_S = 1.0
+
+Submit = Callable[[Stage], Future[dict[str, Any]]]
+
+
+def run_stages(setup: Setup, stages: list[Stage], jobs: int) -> Generator[Stage, None, None]:
+    """Always start the first stage that is ready, and yield each as it finishes.
+
+    An error stops only the stages that need its own. It is raised once the rest are done.
+    """
+    waiting, unfinished = list(stages), {stage.name for stage in stages}
+    running: dict[Future[dict[str, Any]], Stage] = {}
+    errors: list[Exception] = []
+    with _workers(setup, jobs) if jobs > 1 else _this_process(setup) as submit:
+        while True:
+            ready = [s for s in waiting if unfinished.isdisjoint(need.name for need in s.needs)]
+            for stage in ready[: jobs - len(running)]:
+                waiting.remove(stage)
+                running[submit(stage)] = stage
+            if not running:
+                break
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                stage = running.pop(future)
+                try:
+                    record = future.result()
+                except Exception as error:  # hours of other stages should not wait for its repair
+                    errors.append(error)
+                    progress.say(f"{stage.name} stopped: {error}")
+                    continue
+                unfinished.remove(stage.name)
+                failure = record["result"].get("failure")
+                progress.say(
+                    f"[{len(stages) - len(unfinished)}/{len(stages)}] {stage.name}: "
+                    f"{duration(record['seconds'])}{f', and failed: {failure}' if failure else ''}"
+                )
+                yield stage
+    if errors:
+        raise errors[0]
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 2 * 3600 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def _this_process(setup: Setup) -> Iterator[Submit]:
+    def submit(stage: Stage) -> Future[dict[str, Any]]:
+        future: Future[dict[str, Any]] = Future()
+        try:
+            future.set_result(perform(setup, stage))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    yield submit
+
+
+@contextmanager
+def _workers(setup: Setup, jobs: int) -> Iterator[Submit]:
+    pool = ProcessPoolExecutor(jobs, initializer=_follow, initargs=(os.getpid(),), env=ONE_CORE)
+    try:
+        yield lambda stage: pool.submit(perform, setup, stage)
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
+
+
+def _follow(parent: int) -> None:
+    """A worker leaves Ctrl-C to its parent, and does not train on after that was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(ORPHAN_CHECK_S)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=watch, daemon=True).start()

@@ -1,0 +1,94 @@
+"""The folder of a reproduction. A stage's folder appears in one rename, so it is never half-made."""
+
+import json
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from worldclone.apps.reproduce.experiments import Setup
+from worldclone.apps.reproduce.stages import Stage
+from worldclone.data.errors import InputError
+from worldclone.data.files import atomic, make_folder, reading, refuse_existing
+
+WORKSHOP = ".reproduce"
+"""Marks the folder as ours, and holds the lock and the stages that are running."""
+RECORD, LOG = "stage.json", "log.txt"
+NAMED_DIFFERENCES = 4
+
+
+def read_record(setup: Setup, stage_name: str) -> dict[str, Any] | None:
+    """A finished stage's `settings`, `seconds` and `result`."""
+    path = setup.path(stage_name) / RECORD
+    if not path.parent.exists():
+        return None
+    try:
+        with reading(path, "record of a stage"):
+            record = json.loads(path.read_text("utf-8"))
+            return {key: record[key] for key in ("settings", "seconds", "result")}
+    except InputError as error:
+        raise InputError(path, error.cause, "Remove its folder, to run the stage again.") from error
+
+
+def check(setup: Setup, stages: Iterable[Stage]) -> None:
+    """Refuse a folder of other things, or one whose finished stages had other settings."""
+    if not (setup.folder / WORKSHOP).is_dir():
+        refuse_existing(setup.folder)
+    for stage in stages:
+        if record := read_record(setup, stage.name):
+            then, now = record["settings"], stage.settings
+            differences = [
+                f"{key} was {then.get(key, 'unset')} and is now {now.get(key, 'unset')}"
+                for key in then | now
+                if then.get(key) != now.get(key)
+            ]
+            if differences:
+                raise InputError(
+                    setup.path(stage.name),
+                    f"it was made with other settings: {'; '.join(differences[:NAMED_DIFFERENCES])}",
+                    "Give the same settings or another --out, or remove what should be made anew.",
+                )
+
+
+@contextmanager
+def claim(setup: Setup) -> Iterator[None]:
+    """Keep other runs out, and clear away the stages that a killed one left unfinished."""
+    make_folder(setup.folder / WORKSHOP)
+    try:
+        held = FileLock(setup.folder / WORKSHOP / "lock").acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(
+            setup.folder, "another run is at work in it", "Wait, or look at it with --report."
+        ) from error
+    with held:
+        for scratch in (setup.folder / WORKSHOP).glob("*.partial"):
+            shutil.rmtree(scratch)
+        yield
+
+
+def perform(setup: Setup, stage: Stage) -> dict[str, Any]:
+    """Run one stage, with its progress in a log. A stage whose input failed fails alike."""
+    prefix = stage.name.replace("/", ".") + "."
+    scratch = Path(mkdtemp(".partial", prefix, setup.folder / WORKSHOP))
+    out, start = scratch / "out", time.monotonic()
+    out.mkdir()
+    earlier = [
+        record["result"] for need in stage.needs if (record := read_record(setup, need.name))
+    ]
+    with (scratch / LOG).open("w", buffering=1, encoding="utf-8") as log, redirect_stderr(log):
+        failures = [result for result in earlier if "failure" in result]
+        inputs = [setup.path(need.name) for need in stage.needs]
+        result = failures[0] if failures else stage.work(out, *inputs)
+    record = {"settings": stage.settings, "seconds": time.monotonic() - start, "result": result}
+    with atomic(out / RECORD) as file:
+        file.write_text(json.dumps(record, indent=1), "utf-8")
+    (scratch / LOG).rename(out / LOG)
+    make_folder(setup.path(stage.name).parent)
+    out.rename(setup.path(stage.name))
+    scratch.rmdir()
+    return record
