@@ -5,21 +5,23 @@ by geometry, which makes them sharp and makes the picture an exact function of t
 then paints over each column whatever the geometry cannot express.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from worldclone.models.parts import Config
+from worldclone.models.scene import pixels
 from worldclone.models.scene.camera import Camera, Optics
 from worldclone.models.scene.lookup import sample
 from worldclone.models.scene.veil import Veil, mlp
 from worldclone.models.scene.walls import Hits, Walls
 
 LIGHTING_INPUTS = 7
-PIECE_PIXELS = 1 << 16
+PIECE_PIXELS = 1 << 17
 
 
 class Texture(Config):
@@ -69,6 +71,14 @@ def rows_of(height: int, count: int, phases: Tensor | float = 0.5) -> Tensor:
     return ((torch.arange(count) + phases) * (height / count)).long().clamp(max=height - 1)
 
 
+def _right_of(ahead: Tensor) -> Tensor:
+    return torch.stack([ahead[:, 1], -ahead[:, 0]], 1)
+
+
+def _arrays(*tensors: Tensor) -> tuple[Any, ...]:
+    return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
+
+
 class SceneDecoder(nn.Module):
     """Colours run from -1 to 1. Poses are in steps, on a map centred on the origin."""
 
@@ -81,7 +91,7 @@ class SceneDecoder(nn.Module):
         super().__init__()
         height, width = self.size = size
         self.shape = shape
-        self._kept: tuple[list[tuple[int, int]], View] | None = None
+        self._kept: tuple[list[tuple[int, int]], View, pixels.Lens] | None = None
         self.register_buffer("reach", torch.ones(()))
         self.camera = Camera(size, max(1, min(shape.rays_per_column, shape.max_rays / width)))
         self.walls = Walls(shape.max_walls)
@@ -121,10 +131,13 @@ class SceneDecoder(nn.Module):
         return origins, ahead, self.walls.trace(view.walls, origins, ahead, view.optics.rays)
 
     def forward(self, poses: Tensor, view: View, detailed: bool = True) -> Tensor:
-        """(B, 3) as x, y, heading → (3, h, B, W). Without detail: flat colours and no veil."""
+        """(B, 3) as x, y, heading → (3, h, B, W). Without detail: flat colours and no veil.
+
+        `pixels.draw` repeats all between the shading and the veil, so the two change together.
+        """
         optics = view.optics
         origins, ahead, hits = self.cast(poses, view)
-        right = torch.stack([ahead[:, 1], -ahead[:, 0]], 1)
+        right = _right_of(ahead)
         shade = self.shade(hits, ahead, optics, detailed)
         colour, height, gains = shade.split([3, 1, len(self.textures)])
         wall = colour[:, None]
@@ -149,28 +162,59 @@ class SceneDecoder(nn.Module):
         if not detailed:
             return torch.addcmul(wall, behind, 1 - cover)
         picture = torch.addcmul(wall, behind + self._planes(origins, ahead, right, view), 1 - cover)
-        columns = optics.columns
-        directions = ahead[:, None] + optics.rays[columns, None] * right[:, None]
-        ends, colours = hits.depths.detach()[:, columns], colour.detach()[..., columns]
-        opacity, paint = self.veil(origins, directions, ends, colours, view.rows)
+        opacity, paint = self._veil(origins, ahead, right, hits, colour, view)
         return torch.lerp(picture, paint, opacity)
 
     def frames(self, poses: Tensor) -> Tensor:
         """(N, 3) → uint8 (N, H, W, 3), in pieces that fit a processor's cache."""
-        view = self._still_view()
+        if torch.compiler.is_exporting():
+            assert self._kept, "a graph takes the view of an earlier call as its constants"
+            return self._bytes(poses, self._kept[1])
+        view, lens = self._still_view()
         out = torch.empty(len(poses), *self.size, 3, dtype=torch.uint8, device=poses.device)
         count = max(1, PIECE_PIXELS // (self.size[0] * self.size[1]))
         for part, target in zip(poses.split(count), out.split(count), strict=True):
-            target.copy_(self(part, view).mul_(127.5).add_(128).clamp_(0, 255).permute(2, 1, 3, 0))
+            if poses.is_cpu:
+                pixels.draw(lens, self._surfaces(), self._sights(part, view), target.numpy())
+            else:
+                target.copy_(self._bytes(part, view))
         return out
 
-    def _still_view(self) -> View:
+    def _bytes(self, poses: Tensor, view: View) -> Tensor:
+        return (self(poses, view) * 127.5 + 128).clamp(0, 255).permute(2, 1, 3, 0).to(torch.uint8)
+
+    def _surfaces(self) -> pixels.Surfaces:
+        return pixels.Surfaces(
+            *_arrays(self.log_heights, self.texture_span),
+            np.array([level.band for level in self.shape.textures], np.float32),
+            _arrays(*self.textures.parameters()),
+            _arrays(*self.planes.parameters()),
+            *_arrays(self.plane_gains, self.row_colours),
+        )
+
+    def _sights(self, poses: Tensor, view: View) -> pixels.Sights:
+        origins, ahead, hits = self.cast(poses, view)
+        shade = self.shade(hits, ahead, view.optics, detailed=True)
+        veil = self._veil(origins, ahead, _right_of(ahead), hits, shade[:3], view)
+        met = hits.depths, hits.along, hits.split
+        return pixels.Sights(*_arrays(origins, ahead, *met, shade, *veil))
+
+    def _veil(
+        self, origins: Tensor, ahead: Tensor, right: Tensor, hits: Hits, colour: Tensor, view: View
+    ) -> tuple[Tensor, Tensor]:
+        columns = view.optics.columns
+        directions = ahead[:, None] + view.optics.rays[columns, None] * right[:, None]
+        ends, colours = hits.depths.detach()[:, columns], colour.detach()[..., columns]
+        return self.veil(origins, directions, ends, colours, view.rows)
+
+    def _still_view(self) -> tuple[View, pixels.Lens]:
         """The whole view, kept for as long as nothing that it depends on changes or moves."""
         inputs = self.walls.corners, self.walls.retreat, *self.camera.parameters()
         stamp = [(tensor.data_ptr(), tensor._version) for tensor in inputs]
         if self._kept is None or self._kept[0] != stamp:
-            self._kept = stamp, self.view()
-        return self._kept[1]
+            view = self.view()
+            self._kept = stamp, view, pixels.Lens.of(view.optics)
+        return self._kept[1:]
 
     def shade(self, hits: Hits, ahead: Tensor, optics: Optics, detailed: bool) -> Tensor:
         """(4 + levels, B, R+1): a wall's colour, its relative height, each texture's strength."""

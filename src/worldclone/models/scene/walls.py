@@ -82,35 +82,67 @@ class Walls(nn.Module):
         return self.corners + self.retreat * self.outward
 
     def table(self) -> Tensor:
-        """(room, 7): each wall's first corner, normal and ruler."""
+        """(7, walls in use): each wall's first corner, normal and ruler."""
         corners = self.placed()
-        x, y = F.normalize(corners[self.following] - corners, dim=1, eps=1e-6).split(1, 1)
-        return torch.cat([corners, -y, x, self.rulers], 1)
+        x, y = F.normalize(corners[self.following] - corners, dim=1, eps=1e-6).T
+        used = int((self.following != torch.arange(len(x), device=x.device)).sum())
+        return torch.stack([*corners.T, -y, x, *self.rulers.T])[:, : max(1, used)].contiguous()
 
     def trace(self, table: Tensor, origins: Tensor, ahead: Tensor, rays: Tensor) -> Hits:
         """Cameras at `origins` (B, 2) facing `ahead` (B, 2), with rising `rays` (R+1,)."""
-        inputs = table[:, :2], self.following, origins, ahead, rays
-        found = _nearest(*(x.detach().cpu().contiguous().numpy() for x in inputs))
-        wall, corner = (torch.from_numpy(indices).to(table.device) for indices in found)
+        inputs = table[:2], self.following[: table.shape[1]], origins, ahead, rays
+        if table.is_cpu and not torch.compiler.is_exporting():
+            arrays = (x.detach().contiguous().numpy() for x in inputs)
+            wall, corner = map(torch.from_numpy, sweep(*arrays))
+        else:
+            wall, corner = try_all(*(x.detach() for x in inputs))
         # The search only says which walls and corners matter; the gradients come from below.
         x, y, cos, sin = torch.cat([origins, ahead], 1).T[..., None]
         dx, dy = cos + rays * sin, sin - rays * cos
         missed, wall = wall < 0, wall.clamp(min=0)
-        columns = table.T.contiguous()
-        cx, cy, nx, ny, rx, ry, zero = columns.index_select(1, wall.flatten()).view(-1, *wall.shape)
+        cx, cy, nx, ny, rx, ry, zero = table.index_select(1, wall.flatten()).view(-1, *wall.shape)
         depths = ((cx - x) * nx + (cy - y) * ny) / (dx * nx + dy * ny).clamp(max=-1e-4)
         depths = depths.clamp(NEAREST, FARTHEST).masked_fill(missed, FARTHEST)
         along = (x + depths * dx) * rx + (y + depths * dy) * ry + zero
 
-        cx, cy = columns[:2].index_select(1, corner.clamp(min=0).flatten()).view(2, *corner.shape)
+        cx, cy = table[:2].index_select(1, corner.clamp(min=0).flatten()).view(2, *corner.shape)
         cx, cy = cx - x, cy - y
         seen_at = (cx * sin - cy * cos) / (cx * cos + cy * sin).clamp(min=NEAREST)
         split = ((rays[1:] - seen_at) / rays.diff()).clamp(0, 1).masked_fill(corner < 0, 0.5)
         return Hits(wall, depths, torch.stack([nx, ny], -1), along, split)
 
 
+def try_all(
+    corners: Tensor, following: Tensor, origins: Tensor, ahead: Tensor, rays: Tensor
+) -> tuple[Tensor, Tensor]:
+    """As `sweep`, by trying every wall on every ray: more work, but fit for a GPU or a graph."""
+    x, y = corners[:, None] - origins.T[..., None]
+    cos, sin = ahead.T[..., None]
+    depth, right = x * cos + y * sin, x * sin - y * cos
+    end_depth, end_right = depth[:, following], right[:, following]
+    facing = (right * end_depth - end_right * depth)[:, None]
+    # How far to the right of each ray a wall begins and ends: (B, R+1, walls).
+    begins = right[:, None] - rays[:, None] * depth[:, None]
+    ends = end_right[:, None] - rays[:, None] * end_depth[:, None]
+    crossed = (begins > 0) & (ends <= 0) & (facing > 0)
+    nearness, walls = torch.where(crossed, (begins - ends) / facing, 0).max(2)
+    walls = torch.where(nearness > 0, walls, -1)
+
+    first, second = walls[:, :-1], walls[:, 1:]
+    distances = []
+    after = torch.where(second < 0, -1, following[second.clamp(min=0)])
+    for corner in (first, after):
+        away, aside = (values.gather(1, corner.clamp(min=0)) for values in (depth, right))
+        shows = (
+            (corner >= 0) & (away > 0) & (rays[:-1] * away <= aside) & (aside <= rays[1:] * away)
+        )
+        distances.append(torch.where(shows & (first != second), away, torch.inf))
+    splits = torch.where(distances[0] < torch.inf, first, -1)
+    return walls, torch.where(distances[1] < distances[0], after, splits)
+
+
 @numba.njit(cache=True, nogil=True)
-def _nearest(
+def sweep(
     corners: NDArray[np.float32],
     following: NDArray[np.int64],
     origins: NDArray[np.float32],
@@ -120,17 +152,15 @@ def _nearest(
     """Each ray's nearest wall (B, R+1), and the corner that shows in each gap (B, R), or -1."""
     walls = np.full((len(origins), len(rays)), -1)
     splits = np.full((len(origins), len(rays) - 1), -1)
-    used = np.flatnonzero(following != np.arange(len(following)))
-    depth, right = np.empty(len(corners)), np.empty(len(corners))
+    depth, right = np.empty(len(following)), np.empty(len(following))
     nearest = np.empty(len(rays))
     for b in range(len(origins)):
-        for i in used:
-            x, y = corners[i, 0] - origins[b, 0], corners[i, 1] - origins[b, 1]
+        for i in range(len(following)):
+            x, y = corners[0, i] - origins[b, 0], corners[1, i] - origins[b, 1]
             depth[i] = x * ahead[b, 0] + y * ahead[b, 1]
             right[i] = x * ahead[b, 1] - y * ahead[b, 0]
         nearest[:] = np.inf
-        for i in used:
-            j = following[i]
+        for i, j in enumerate(following):
             facing = right[i] * depth[j] - right[j] * depth[i]
             if facing <= 0 or max(depth[i], depth[j]) <= 0:
                 continue
