@@ -14,7 +14,7 @@ def build(size=(6, 6), temporal=TEMPORAL, blocks=0):
     torch.manual_seed(0)
     cnn = {"grid": 4, "channels": (8, 8), "blocks": blocks, "hidden": 8}
     spec = AutoencoderSpec(size=size, actions=3, latent=5, features=16, cnn=cnn, temporal=temporal)
-    model = Autoencoder(spec).requires_grad_(False)
+    model = Autoencoder(spec).eval().requires_grad_(False)
     for parameter in model.parameters():  # a new block is the identity, which would hide any leak
         parameter.normal_(std=0.3)
     return model

@@ -30,6 +30,12 @@ def train(toy, tmp_path):
     return train
 
 
+def test_the_convolutional_stages_of_the_larger_presets_train(train):
+    cnn = {"grid": 8, "channels": [4, 8, 8], "blocks": 1}
+    config = steps(2) | {"autoencoder": {"cnn": cnn, "schedule": {"steps": 3, "bfloat16": True}}}
+    assert train(config=config).codec.decoder.stages[0][0].second.weight.any()
+
+
 @pytest.mark.parametrize("method", ["vae", "grwm"])
 def test_the_autoencoder_learns_to_draw_unseen_walks(train, toy, method):
     config = steps(1) | {"autoencoder": {"schedule": {"steps": 150}}}

@@ -74,19 +74,18 @@ class Autoencoder(Codec):
     def __init__(self, spec: AutoencoderSpec) -> None:
         super().__init__(spec)
         self.encoder = FrameEncoder(spec.cnn, spec.size, spec.features)
-        self.temporal = spec.temporal and TemporalEncoder(
-            spec.temporal, spec.features, spec.actions
-        )
-        self.head = nn.Linear(
-            spec.temporal.width if spec.temporal else spec.features, 2 * spec.latent
-        )
+        shape = spec.temporal
+        self.temporal = TemporalEncoder(shape, spec.features, spec.actions) if shape else None
+        self.head = nn.Linear(shape.width if shape else spec.features, 2 * spec.latent)
         self.decoder = FrameDecoder(spec.cnn, spec.size, spec.latent)
         values = 3 * math.prod(spec.size) + spec.cnn.channels[0] * spec.cnn.grid**2
         self.chunk = max(1, CHUNK_VALUES // values)
 
     def posterior(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """uint8 (B, L, H, W, 3), (B, L-1) → the mean and the log-variance, each (B, L, D)."""
-        parts = frames.flatten(0, 1).split(self.chunk)
+        flat = frames.flatten(0, 1)
+        # Training keeps every activation anyway, so chunks would only slow it.
+        parts = [flat] if self.training else flat.split(self.chunk)
         features = torch.cat([self.encoder(part) for part in parts]).unflatten(0, frames.shape[:2])
         if self.temporal is not None:
             features = self.temporal(features, actions)

@@ -70,7 +70,7 @@ def fit(
     `groups` are optimiser groups, for parameters that need rates of their own.
     """
     optimiser = OPTIMISERS[schedule.optimiser](
-        groups or [p for p in model.parameters() if p.requires_grad],
+        groups or [{"params": [p for p in model.parameters() if p.requires_grad]}],
         lr=schedule.learning_rate,
         betas=schedule.betas,
         weight_decay=schedule.weight_decay,
