@@ -1,4 +1,4 @@
-"""The folder of a reproduction. A stage's folder appears in one rename, so it is never half-made."""
+"""The folder of a reproduction. A stage appears there in one rename, so it is never half-made."""
 
 import json
 import shutil
@@ -47,10 +47,10 @@ def check(setup: Setup, stages: Iterable[Stage]) -> None:
                 for key in then | now
                 if then.get(key) != now.get(key)
             ]
-            if differences:
+            if named := "; ".join(differences[:NAMED_DIFFERENCES]):
                 raise InputError(
                     setup.path(stage.name),
-                    f"it was made with other settings: {'; '.join(differences[:NAMED_DIFFERENCES])}",
+                    f"it was made with other settings: {named}",
                     "Give the same settings or another --out, or remove what should be made anew.",
                 )
 

@@ -1,4 +1,4 @@
-"""The rule by which a claim holds: a ratio, its interval, and on which side of a bound that lies."""
+"""The rule by which a claim holds: a ratio, its interval, and its side of a bound."""
 
 from collections.abc import Iterable, Sequence
 from math import exp, hypot, log, sqrt
