@@ -73,7 +73,8 @@ class Findings:
         each = [figure.read(result) for result in results]
         if not each or any(values is None for values in each):
             return None
-        return Sample(np.array(each, float).reshape(len(each), -1), results[0].get("episodes"))
+        episodes = results[0].get("episodes") if np.ndim(each) > 1 else None
+        return Sample(np.array(each, float).reshape(len(each), -1), episodes)
 
     def reference(self, world: str, name: str) -> Result | None:
         """The true walks' long figures, or the mean frame's errors on the rollouts' windows."""

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
@@ -83,7 +84,10 @@ def _this_process(setup: Setup) -> Iterator[Submit]:
 def _workers(setup: Setup, jobs: int) -> Iterator[Submit]:
     pool = ProcessPoolExecutor(jobs, initializer=_follow, initargs=(os.getpid(),), env=ONE_CORE)
     try:
-        yield lambda stage: pool.submit(perform, setup, stage)
+        with warnings.catch_warnings():
+            # The pool replaces a worker whose memory grew in a stage, which loses nothing.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            yield lambda stage: pool.submit(perform, setup, stage)
     except BaseException:
         pool.shutdown(kill_workers=True)
         raise
