@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -79,6 +80,12 @@ class CloneState:
         """The chosen walkers, by a number, slice, mask or list of numbers (repeats allowed)."""
         index = torch.as_tensor(np.atleast_1d(np.arange(len(self))[rows]))
         return CloneState({name: value[index] for name, value in self.tensors.items()})
+
+    @staticmethod
+    def join(states: Sequence["CloneState"]) -> "CloneState":
+        """The walkers of several states of one clone, one after another."""
+        names = states[0].tensors
+        return CloneState({name: torch.cat([s.tensors[name] for s in states]) for name in names})
 
 
 class Clone:
