@@ -3,11 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from worldclone.apps.envs.registration import register_when_possible
+
 if TYPE_CHECKING:
     from worldclone.apps.demo import demo
+    from worldclone.apps.export import export
     from worldclone.apps.importing import import_data
     from worldclone.apps.inspect import inspect
     from worldclone.apps.reproduce.run import reproduce
+    from worldclone.apps.planning.plan import plan
+    from worldclone.apps.planning.planner import Planner
+    from worldclone.apps.planning.trials import navigate
+    from worldclone.apps.play.play import play
     from worldclone.apps.rollout import rollout
     from worldclone.clone import Clone, load
     from worldclone.data.episode import Episode
@@ -21,12 +28,17 @@ __all__ = [
     "Clone",
     "Episode",
     "InputError",
+    "Planner",
     "Recording",
     "demo",
     "evaluate",
+    "export",
     "import_data",
     "inspect",
     "load",
+    "navigate",
+    "plan",
+    "play",
     "record",
     "reproduce",
     "rollout",
@@ -38,17 +50,24 @@ _HOMES = {
     "Clone": "clone",
     "Episode": "data.episode",
     "InputError": "data.errors",
+    "Planner": "apps.planning.planner",
     "Recording": "data.recording",
     "demo": "apps.demo",
     "evaluate": "evaluation.evaluate",
+    "export": "apps.export",
     "import_data": "apps.importing",
     "inspect": "apps.inspect",
     "load": "clone",
+    "navigate": "apps.planning.trials",
+    "plan": "apps.planning.plan",
+    "play": "apps.play.play",
     "record": "worlds.record",
     "reproduce": "apps.reproduce.run",
     "rollout": "apps.rollout",
     "train": "training.train",
 }
+
+register_when_possible()
 
 
 def __getattr__(name: str) -> Any:

@@ -19,6 +19,11 @@ app = Typer(
 
 DATA_HELP = "A recording, or a folder with one .npz file for each episode."
 Clones = Annotated[list[Path], Argument(metavar="CLONE...", help="Clone files, or their folders.")]
+OneClone = Annotated[Path, Argument(help="A clone's file, or its folder.")]
+MaxSteps = Annotated[int, Option(help="The most actions on the way to a goal.")]
+Trust = Annotated[
+    bool, Option("--trust", help="Start a gym: or minecraft: world that the clone's file names.")
+]
 Context = Annotated[int, Option(help="True frames that a clone sees before it is on its own.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
 
@@ -44,6 +49,7 @@ def demo(
 ) -> None:
     """Record a maze, train three methods and compare them, in ten minutes on two cores."""
     output.show_results(worldclone.demo(out), out)
+    output.show_command("Walk through it", ["worldclone", "play", out / "survey", out / "grwm"])
 
 
 @app.command()
@@ -264,6 +270,65 @@ def reproduce(
         report=report,
     )
     output.show_reproduction(outcome, out)
+
+
+@app.command()
+def play(
+    clones: Clones,
+    port: Annotated[int, Option(help="On 127.0.0.1.", show_default="any free one")] = 0,
+    world: Annotated[bool, Option(help="Run the real world beside the clones.")] = True,
+    trust: Trust = False,
+    browser: Annotated[bool, Option(help="Open the page.")] = True,
+    seed: Annotated[int, Option(help="Fixes the starting places.")] = 0,
+) -> None:
+    """Walk through clones in the browser, beside the real world."""
+    worldclone.play(clones, port=port, world=world, trust=trust, browser=browser, seed=seed)
+
+
+@app.command()
+def plan(
+    clone: OneClone,
+    start: Annotated[Path, Option(help="A picture, or an .npz episode that ends at the start.")],
+    goal: Annotated[Path, Option(help="A picture, or an .npz episode that ends at the goal.")],
+    max_steps: MaxSteps = 200,
+    out: Annotated[Path | None, Option(help="A new .gif file for the expected walk.")] = None,
+    seed: Annotated[int, Option(help="Fixes the noise of diffusion dynamics.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Find the actions that lead from one view to another."""
+    found = worldclone.plan(clone, start, goal, max_steps=max_steps, out=out, seed=seed)
+    (output.show_json if as_json else output.show_plan)(found)
+
+
+@app.command()
+def navigate(
+    clone: OneClone,
+    trials: Annotated[int, Option(help="How many pairs of a start and a goal.")] = 100,
+    replan: Annotated[int, Option(help="Plan anew after so many steps; 0 for never.")] = 0,
+    max_steps: MaxSteps = 200,
+    seed: Annotated[int, Option(help="Fixes the starts and the goals.")] = 0,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Plan to random goal pictures in the clone, and walk the plans in the real world."""
+    results = worldclone.navigate(
+        clone, trials=trials, replan=replan, max_steps=max_steps, seed=seed, trust=trust
+    )
+    (output.show_json if as_json else output.show_trials)(results)
+
+
+@app.command()
+def export(
+    clone: OneClone,
+    out: Annotated[Path, Argument(help="A new or empty folder.")],
+    starts: Annotated[int, Option(help="How many start states to include.")] = 64,
+    seed: Annotated[int, Option(help="Fixes the start states.")] = 0,
+) -> None:
+    """Write a clone as ONNX graphs, which run without PyTorch."""
+    difference = worldclone.export(clone, out, starts=starts, seed=seed)[
+        "max_difference_grey_levels"
+    ]
+    output.console.print(f"Wrote {out}. Greatest difference from PyTorch: {difference} of 255.")
 
 
 @app.command()

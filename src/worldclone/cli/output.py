@@ -1,6 +1,8 @@
 """Results on standard output."""
 
 import json
+import shlex
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +45,27 @@ def show_reproduction(outcome: dict[str, Any], out: Path) -> None:
         for claim in experiment["claims"]:
             console.print(f"{claim['verdict']:>17}  {claim['source']}: {claim['says']}")
     console.print(f"Report: {out / 'report.html'}")
+
+
+def show_command(purpose: str, words: list[object]) -> None:
+    console.print(f"{purpose}: {shlex.join(map(str, words))}")
+
+
+def show_plan(plan: dict[str, Any]) -> None:
+    for name, run in groupby(plan["names"]):
+        console.print(f"{len(list(run)):3} × {name}")
+    console.print(
+        f"{len(plan['actions'])} steps. The clone expects to end at an MSE of "
+        f"{plan['goal_mse']:.4f} from the goal picture."
+    )
+
+
+def show_trials(results: dict[str, Any]) -> None:
+    console.print(
+        "Reached {reached:.1%} of {trials} goals within half a cell.\n"
+        "Medians: {median_distance_cells:.2f} cells from the goal, {median_steps:.0f} steps, "
+        "{median_planning_seconds:.2f} s of planning.".format(**results)
+    )
 
 
 def show_results(results: dict[str, Any], out: Path | None) -> None:

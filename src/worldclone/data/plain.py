@@ -45,7 +45,7 @@ class PlainFile:
 
 def list_plain(folder: Path) -> list[PlainFile]:
     """The folder's episodes in natural order (2 before 10). Hidden files are not episodes."""
-    files = [_describe(path) for path in npz_files(folder)]
+    files = [describe_plain(path) for path in npz_files(folder)]
     # Taken as vectors, these would train, but no pose method would accept them.
     if files and all(file.actions.ndim == 2 and spells_numbers(file.actions) for file in files):
         raise InputError(
@@ -56,7 +56,7 @@ def list_plain(folder: Path) -> list[PlainFile]:
     return files
 
 
-def _describe(path: Path) -> PlainFile:
+def describe_plain(path: Path) -> PlainFile:
     with open_npz(path) as archive:
         names = archive.names
         if not {"frames", "actions"} <= set(names):

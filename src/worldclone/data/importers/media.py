@@ -57,7 +57,7 @@ def picture_files(paths: Sequence[Path]) -> Footage:
 
 def pictures(count: int, files: Callable[[], Iterable[tuple[object, Path | bytes]]]) -> Footage:
     """`files()` gives each picture's name for messages, and its path or its bytes."""
-    return _stacked(count, lambda: ((name, _picture(name, file)) for name, file in files()))
+    return _stacked(count, lambda: ((name, read_picture(name, file)) for name, file in files()))
 
 
 def video(path: Path, start_s: float | None = None, count: int | None = None) -> Footage:
@@ -118,7 +118,7 @@ def _number(path: Path) -> float | None:
     return float(found[1]) if found else None
 
 
-def _picture(name: object, file: Path | bytes) -> NDArray[Any]:
+def read_picture(name: object, file: Path | bytes) -> NDArray[Any]:
     stream = BytesIO(file) if isinstance(file, bytes) else file
     with reading(name, "picture"), Image.open(stream, formats=PICTURE_FORMATS) as image:
         check_frames(name, (1, image.height, image.width, 3), BYTES)

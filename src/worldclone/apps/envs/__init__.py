@@ -1,0 +1,1 @@
+"""Clones and real worlds as Gymnasium environments (docs/gymnasium.md)."""

@@ -1,0 +1,74 @@
+"""Judging the planner by walking its plans in the real world."""
+
+import math
+from contextlib import closing
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from worldclone import progress
+from worldclone.apps.planning.planner import MAX_STEPS, Planner
+from worldclone.apps.real import as_clone, real_world
+from worldclone.clone import Clone
+from worldclone.data.episode import Frames
+from worldclone.data.errors import InputError, require_whole
+from worldclone.data.files import PathLike
+from worldclone.worlds import PlanarWorld
+
+START_STEPS = 14
+
+
+def navigate(
+    clone: Clone | PathLike,
+    *,
+    trials: int = 100,
+    replan: int = 0,
+    max_steps: int = MAX_STEPS,
+    seed: int = 0,
+    trust: bool = False,
+) -> dict[str, Any]:
+    """Go from random places to random goal pictures in the clone's real world.
+
+    The planner sees frames alone. True poses only say whether it ended within half a cell.
+    """
+    require_whole("trials", trials, 1)
+    require_whole("seed", seed, 0)
+    clone = as_clone(clone)
+    with closing(real_world(clone, trust)) as world:
+        if not isinstance(world, PlanarWorld):
+            raise InputError(clone, "its world has no poses to judge by", "Use `worldclone plan`.")
+        outcomes = [
+            _trial(clone, world, np.random.default_rng([seed, trial]), replan, max_steps)
+            for trial in progress.track(range(trials), "navigating")
+        ]
+        distances, steps, seconds = np.array(outcomes).T
+        return {
+            "trials": trials,
+            "replan": replan,
+            "reached": float((distances < 0.5).mean()),
+            "median_distance_cells": float(np.median(distances)),
+            "median_steps": float(np.median(steps)),
+            "median_planning_seconds": float(np.median(seconds)),
+            "distances_cells": distances.round(3).tolist(),
+        }
+
+
+def _trial(
+    clone: Clone, world: PlanarWorld, rng: np.random.Generator, replan: int, max_steps: int
+) -> tuple[float, int, float]:
+    """How far from the goal the walker ended, its steps, and the time spent outside the world."""
+    goal, target = world.reset(rng), world.pose
+    seen = world.episode(rng, START_STEPS, "explore")
+    started = perf_counter()
+
+    def step(action: int) -> Frames:
+        nonlocal started
+        before = perf_counter()
+        frame = world.step(action)
+        started += perf_counter() - before
+        return frame
+
+    walked = Planner(clone, goal).walk(step, seen, replan, max_steps)
+    distance = math.dist(world.pose[:2], target[:2]) / world.floor.cell
+    return distance, len(walked) - len(seen), perf_counter() - started

@@ -1,0 +1,1 @@
+"""The player in the browser (docs/play.md)."""
