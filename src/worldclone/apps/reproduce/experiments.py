@@ -83,7 +83,7 @@ EXPERIMENTS = {
     "control": _ablation("The temporal encoder alone", "not in the paper", "control"),
     "regularisers": _ablation("The two regularisers", "Table 2", "no-uniformity", "no-slowness"),
     "projection": _ablation("The projection head", "Table 3, Figure 8", "no-projection"),
-    "pairs": _ablation("All pairs or adjacent pairs", "section 7.4", "adjacent"),
+    "pairs": _ablation("All pairs or adjacent pairs", "Section 7.4", "adjacent"),
     "latent-size": Experiment(
         "Latent size",
         "Figure 9",

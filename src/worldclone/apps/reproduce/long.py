@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from worldclone import progress
-from worldclone.apps.reproduce.places import PLACE_STEPS, Atlas, jumps, places_visited
+from worldclone.apps.reproduce import places
+from worldclone.apps.reproduce.places import Atlas, Places, Tracker
 from worldclone.apps.reproduce.work import EPISODES, world_of
 from worldclone.clone import Clone, load
-from worldclone.data.episode import Actions, Floats, Frames
+from worldclone.data.episode import Actions, Frames
 from worldclone.data.recording import Recording
 from worldclone.evaluation.metrics import RUNNING_FRAMES, frame_errors
 
@@ -48,7 +49,7 @@ def walk_truly(
         for first in progress.track(range(context, poses.shape[1], CHUNK_STEPS), "drawing"):
             chunk = [world.render(walk[first : first + CHUNK_STEPS]) for walk in poses]
             file.write(np.stack(chunk).tobytes())
-    side = PLACE_STEPS * world.step_length
+    side = places.PLACE_STEPS * world.step_length
     atlas = Atlas.of(recording, side)
     np.savez(out / WALKS, start=start, actions=actions, **vars(atlas))
 
@@ -56,17 +57,17 @@ def walk_truly(
         return _read_chunks(out, start.shape, long_steps)
 
     figures, found = watch(out, truth(), truth(), atlas, long_steps)
-    true = poses[:, context:, :2] / side
+    true = places.places_of(poses[:, context:, :2], side)
     return figures | {
         "places_by_pose": _places(true),
-        "located": float((np.linalg.norm(found - true, axis=2) < 1).mean()),
+        "located": float((np.linalg.norm(found - true, axis=2) < places.NEIGHBOURHOOD).mean()),
     }
 
 
 def walk_clone(out: Path, clone_folder: Path, walks: Path) -> dict[str, Any]:
     with np.load(walks / WALKS) as stored:
         start, actions = stored["start"], stored["actions"]
-        atlas = Atlas(stored["views"], stored["positions"])
+        atlas = Atlas(stored["views"], stored["places"])
     steps = actions.shape[1] - start.shape[1] + 1
     dreamt = dream(load(clone_folder), start, actions)
     return watch(out, dreamt, _read_chunks(walks, start.shape, steps), atlas, steps)[0]
@@ -83,23 +84,27 @@ def dream(clone: Clone, start: Frames, actions: Actions) -> Iterator[Frames]:
 
 def watch(
     out: Path, film: Iterable[Frames], truth: Iterable[Frames], atlas: Atlas, steps: int
-) -> tuple[dict[str, Any], Floats]:
-    """Keep the strips' frames, and of the rest three numbers. Returns figures and (B, N, 2)."""
+) -> tuple[dict[str, Any], Places]:
+    """Keep only the strips' frames. Returns the figures, and each walk's places (B, N, 2)."""
     wanted = {step for some in strips(steps).values() for step in some}
-    kept, errors_by_chunk, fixes = {}, [], []
+    kept, errors_by_chunk = {}, []
+    trackers: list[Tracker] = []
     chunks = progress.track(zip(film, truth, strict=True), "watching", -(-steps // CHUNK_STEPS))
     for first, (frames, true) in zip(count(1, CHUNK_STEPS), chunks):
         errors_by_chunk.append([frame_errors(*pair) for pair in zip(frames, true, strict=True)])
-        fixes.append(atlas.locate(frames))
+        trackers = trackers or [Tracker(atlas) for _ in frames]
+        for tracker, walk in zip(trackers, frames, strict=True):
+            tracker.add(walk)
         for step in wanted.intersection(range(first, first + frames.shape[1])):
             kept[str(step)] = frames[:, step - first].copy()
     np.savez_compressed(out / FILM, allow_pickle=False, **kept)
 
-    errors, tracks = np.concatenate(errors_by_chunk, axis=1), np.concatenate(fixes, axis=1)
+    errors = np.concatenate(errors_by_chunk, axis=1)
+    tracks = np.stack([tracker.path for tracker in trackers])
     ends = np.unique(np.geomspace(1, steps, CURVE_POINTS).round().astype(int))
     figures = {
         "places": _places(tracks),
-        "jumps": [1000 * jumps(track) / steps for track in tracks],
+        "jumps": [1000 * places.jumps(track) / steps for track in tracks],
         "error": errors.mean(1).tolist(),
         "error_at": {
             str(step): errors[:, step - RUNNING_FRAMES : step].mean(1).tolist()
@@ -114,9 +119,9 @@ def watch(
     return figures, tracks
 
 
-def _places(tracks: Floats) -> list[list[int]]:
+def _places(tracks: Places) -> list[list[int]]:
     """(B, N, 2) → the places of each walk in each stretch."""
-    return [list(map(places_visited, np.array_split(track, STRETCHES))) for track in tracks]
+    return [list(map(places.places_visited, np.array_split(track, STRETCHES))) for track in tracks]
 
 
 def _read_chunks(folder: Path, start_shape: tuple[int, ...], steps: int) -> Iterator[Frames]:

@@ -18,12 +18,12 @@ from worldclone.apps.reproduce.experiments import (
 
 # Core-seconds that depend little on the preset.
 SIMULATED_FRAME_S, BLOCK_FRAME_S = 1.2e-3, 1e-4
-STARTING_A_WORLD_S = 3.0
+STARTING_A_WORLD_S = 6.0
 PROBED_FRAME_S = 1e-3
 READ_FRAME_S = 1e-4
-LOCATED_FRAME_S = 1e-4
+LOCATED_FRAME_S = 3e-4
 POSE_START_S = 0.2
-SMALL_BATCH_FRAMES = 4  # what a step of a few walkers costs beyond their own frames
+SMALL_BATCH_FRAMES = 10  # what a step of a few walkers costs beyond their own frames
 
 NO_PACE = Pace(autoencoder_step=1, dynamics_step=1, pose_method=1, rollout_frame=1)
 """Fills the arithmetic where a budget has no pace, and no time is shown."""
@@ -147,6 +147,7 @@ class _Planner:
         else:
             job, options, questions = long.walk_clone, {}, self.truth(contender.world)
             seconds = budget.long_steps * (budget.long_walks + SMALL_BATCH_FRAMES) * frame_s
+            seconds += budget.long_steps * budget.long_walks * LOCATED_FRAME_S
         name = self.setup.stage_name(contender, seed, measure)
         needs = self.clone(contender, seed), questions
         return Stage(name, partial(job, **options), options, seconds, needs)

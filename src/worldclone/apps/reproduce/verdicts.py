@@ -1,7 +1,7 @@
 """The rule by which a claim holds: a ratio, its interval, and its side of a bound."""
 
 from collections.abc import Iterable, Sequence
-from math import exp, hypot, log, sqrt
+from math import exp, hypot, log, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +52,12 @@ def seed_spread(groups: list[Floats]) -> Spread | None:
 
 
 def ratio(of: Sample, against: Sample, spread: Spread | None) -> tuple[float, float, float]:
-    """The ratio of the means, and the ends of an interval for the luck of episodes and seeds."""
+    """The ratio of the means, and the ends of an interval for the luck of episodes and seeds.
+
+    A figure below zero, or two of zero, give NaN, which no rule can call.
+    """
+    if min(of.mean, against.mean) < 0 or of.mean == against.mean == 0:
+        return nan, nan, nan
     top, bottom = max(of.mean, SMALLEST), max(against.mean, SMALLEST)
     if of.failed or against.failed:
         return top / bottom, top / bottom, top / bottom
