@@ -19,6 +19,7 @@ SHORTEST_LOOP_STEPS = 8
 TURN_CANDIDATES = 8
 HEADING_NOISE = 0.15
 """Between two frames that match, in radians."""
+LEAST_NOISE = 0.25
 CLOSED = 0.2
 """A loop closes if its gap is at most this share of its length."""
 
@@ -89,7 +90,9 @@ def _turn_ratios(surplus: Floats, rough: Floats) -> Floats:
 
 def _turn_sizes(net_turns: Floats, rough: float) -> Floats:
     """The sizes of the largest turn for which the net turns come to whole circles."""
-    values, counts = np.unique(np.round(net_turns[np.abs(net_turns) > 2.5], 1), return_counts=True)
+    values, counts = np.unique(
+        np.round(net_turns[np.abs(net_turns) * rough > 2], 1), return_counts=True
+    )
     sizes = np.geomspace(rough / 3, min(rough * 3, np.pi), 3000)
     closing = np.cos(np.outer(sizes, values)) @ counts
     peaks, _ = find_peaks(closing, distance=20)
@@ -137,7 +140,10 @@ def _displacements(walks: Walks, loops: Indices, turns: Floats, travels: Mask) -
         steps -= lever * np.vdot(lever, steps) / np.vdot(lever, lever)
     steps /= steps[main_action(walks, Poses(steps, turns))]
     closed = misses < CLOSED * lengths
-    noise = float(np.median(misses[closed])) if closed.any() else 1.0
+    # What walls refuse must travel. A fit that says otherwise has closed the loops by a trick.
+    if not closed.any() or (np.abs(steps)[(refusals > 0.01) & (refusals < 1)] < 0.1).any():
+        return Calibration(Poses(steps, turns), 0.0, 1.0)
+    noise = max(LEAST_NOISE, float(np.median(misses[closed])))
     return Calibration(Poses(steps, turns), closed.sum() / len(loops), noise)
 
 

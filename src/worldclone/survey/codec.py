@@ -8,7 +8,7 @@ from torch import Tensor
 from worldclone.models.features import FEATURES, Features, changes, thumbnails
 from worldclone.models.parts import Codec, Config
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape
-from worldclone.survey.locator import Bank, Locator
+from worldclone.survey.locator import Bank, Locator, Usual
 from worldclone.survey.walks import Poses, Walks
 
 RELOCATE_AT = (1, 2, 4, 8, 15, 45)
@@ -32,6 +32,8 @@ class PoseSpec(Config):
     """The usual distance to what is in view, in steps."""
     usual_error: float = Field(gt=0)
     """The decoder's median squared error on a training frame."""
+    usual_share: float = Field(0.0, ge=0)
+    """The same as a share of the frame's variance."""
 
 
 class PoseCodec(Codec):
@@ -94,4 +96,5 @@ class PoseCodec(Codec):
 
     def _locator(self) -> Locator:
         bank = Bank(self.view_features, self.view_poses.cpu().numpy(), self.spec.match_noise)
-        return Locator(self.scene, bank, self.spec.depth, self.spec.usual_error)
+        usual = Usual(self.spec.usual_error, self.spec.usual_share)
+        return Locator(self.scene, bank, self.spec.depth, usual)

@@ -20,9 +20,9 @@ from worldclone.survey.walks import Indices, Poses, Walks
 
 FEATURE_PAIRS = 8000
 MAX_ACTIONS = 16
-ATTEMPTS = 8
+ATTEMPTS = 6
 """Maps grown from different legs. Fewer, if two come out alike."""
-LEAST_CLOSED = 0.04
+LEAST_CLOSED = 0.01
 LEAST_PLACED = 0.5
 
 
@@ -70,14 +70,13 @@ def discover(small: Tensor, actions: Indices, changes: Floats, action_count: int
         if calibration is None or calibration.closed < LEAST_CLOSED:
             raise NoSurvey("no fixed motion for each action explains the views that recur")
         advance(1)
-        local = walks.reckon(calibration.motions)
-        layout = _best_layout(Placer(walks, local, described.numpy(), matches, calibration.noise))
+        layout = _best_layout(Placer(walks, calibration, described.numpy(), matches))
         advance(1)
     if layout.placed.mean() < LEAST_PLACED:
         raise NoSurvey(f"only {layout.placed.mean():.0%} of the walks fit on one map")
-    poses = layout.starts.at(walks.leg).then(local)
+    poses = layout.starts.at(walks.leg).then(walks.reckon(layout.motions))
     camera = guess_camera(Flow(small, walks), calibration)
-    motions, _, noise = calibration
+    motions, noise = layout.motions, calibration.noise
     return Discovery(walks, poses, layout.placed, motions, levels[best], noise, features, *camera)
 
 

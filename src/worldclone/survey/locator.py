@@ -10,21 +10,26 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.scene.decoder import SceneDecoder, rows_of
-from worldclone.survey.placement import TOLERANCE
 from worldclone.survey.polishing import Comparison, Guesses
 from worldclone.survey.proposals import propose
-from worldclone.survey.walks import Indices, Poses
+from worldclone.survey.walks import Indices, Mask, Poses
 
 MATCHES = 192
 """Shared among the frames of the context."""
-WEAK_PROPOSAL = 0.3
+WEAK_PROPOSAL = 0.25
 """A share of the best supported one's matches."""
 SURE, FITTING = 2.2, 6.0
 """Multiples of the usual error: the search may stop; the pose is probably right."""
 # In steps.
 SAME_PLACE = 0.3
 SETTLED = 0.01
-SLIDE = np.linspace(-7, 7, 57)
+SCANNED = 2
+SCAN = np.append(
+    np.linspace(-7, 7, 43),
+    np.linspace(-2.5, 2.5, 11)
+    + 1j * np.array([[-2], [-1.5], [-1], [-0.5], [0.5], [1], [1.5], [2]]),
+)
+"""Offsets along and across a wall, as multiples of the bank's noise."""
 
 
 class Bank(NamedTuple):
@@ -32,6 +37,17 @@ class Bank(NamedTuple):
     poses: Floats  # (n, 3)
     noise: float
     """The usual distance between two views that look alike, in steps."""
+
+
+class Usual(NamedTuple):
+    """The decoder's median squared error on training frames."""
+
+    plain: float
+    per_contrast: float
+    """As a share of the frame's own variance: a busy picture is harder to draw."""
+
+    def error(self, frames: Tensor) -> float:
+        return max(self.plain, self.per_contrast * float(np.median(contrast(frames))))
 
 
 class Look(NamedTuple):
@@ -53,8 +69,8 @@ Compare = Callable[[Look], Comparison]
 
 
 class Locator:
-    def __init__(self, scene: SceneDecoder, bank: Bank, depth: float, usual_error: float) -> None:
-        self.scene, self.bank, self.depth, self.usual_error = scene, bank, depth, usual_error
+    def __init__(self, scene: SceneDecoder, bank: Bank, depth: float, usual: Usual) -> None:
+        self.scene, self.bank, self.depth, self.usual = scene, bank, depth, usual
         self.norms = bank.features.square().sum(1)
         self.first_probes = np.diag([bank.noise / 2, bank.noise / 2, 0.04])
         self.views = {
@@ -75,8 +91,8 @@ class Locator:
         proposals, strong = self._propose(features[fresh], local)
         glanced = compare(GLANCE).polish(self._guesses(proposals[strong]))
         found = self._narrow(compare, glanced)
-        if found.errors[0] > SURE * self.usual_error:
-            more = np.concatenate([proposals[~strong], self._slide(compare(GLANCE), glanced)])
+        if found.errors[0] > SURE * self.usual.error(frames[fresh]):
+            more = np.concatenate([proposals[~strong], self._scan(compare(GLANCE), glanced)])
             found = found.beside(self._narrow(compare, compare(GLANCE).polish(self._guesses(more))))
             found = self._best(found)
         errors = compare(FINISH).errors(found.table) if len(found.table) > 1 else found.errors
@@ -86,36 +102,37 @@ class Locator:
             if np.abs((best.table - before.table) * (1, 1, self.depth)).max() < SETTLED:
                 break
         rivals = ((errors.min() / errors) ** 12).sum()
-        fit = 1 / (1 + (best.errors[0] / (FITTING * self.usual_error)) ** 4)
+        fit = 1 / (1 + (best.errors[0] / (FITTING * self.usual.error(frames[fresh]))) ** 4)
         return Poses.of(best.table).then(middle.inverse()), float(fit / rivals)
 
     def fits(self, frames: Tensor, poses: Poses) -> bool:
         error = self._comparison(frames, poses, SEARCH[-1]).errors(np.zeros((1, 3)))
-        return bool(error[0] < FITTING * self.usual_error)
+        return bool(error[0] < FITTING * self.usual.error(frames))
 
-    def _propose(self, features: Tensor, local: Poses) -> tuple[Floats, np.ndarray]:
+    def _propose(self, features: Tensor, local: Poses) -> tuple[Floats, Mask]:
         """Starts (K, 3), and which of them many matches support."""
         some = np.linspace(len(features) - 1, 0, min(len(features), 32)).astype(int)
         distances = torch.addmm(self.norms, features[some], self.bank.features.T, alpha=-2)
         count = min(MATCHES // len(some), 32, distances.shape[1])
         nearest = distances.topk(count, largest=False).indices.cpu().numpy()
         own, other = local.at(np.repeat(some, count)), Poses.of(self.bank.poses[nearest.flatten()])
-        position, heading, support = propose(*own, *other, TOLERANCE * self.bank.noise / 2)
+        position, heading, support = propose(*own, *other, 2 * self.bank.noise)
         return Poses(position, heading).table(), support >= WEAK_PROPOSAL * support[0]
 
-    def _slide(self, comparison: Comparison, guesses: Guesses) -> Floats:
-        """Better starts (K, 3) along the walls beside the best guesses. Stored views cannot tell
-        one stretch of a long wall from the next, and its texture traps the polishing."""
-        best = self._best(guesses).table[:2]
+    def _scan(self, comparison: Comparison, guesses: Guesses) -> Floats:
+        """Better starts (K, 3) about the best guesses, and farther along the wall beside each.
+
+        Stored views cannot tell one stretch of a long wall from the next, and a repeating
+        texture traps the polishing.
+        """
+        best = self._best(guesses).table[:SCANNED]
         poses = Poses.of(best).then(comparison.local.at(slice(1))).table()
         _, _, hits = self.scene.cast(torch.from_numpy(poses).to(comparison.target), comparison.view)
         normals = hits.normals[torch.arange(len(best)), hits.depths.argmin(1)].cpu().numpy()
-        along = np.column_stack([-normals[:, 1], normals[:, 0], np.zeros(len(best))])
-        starts = best[:, None] + (SLIDE * self.bank.noise)[:, None] * along[:, None]
-        errors = comparison.errors(starts.reshape(-1, 3)).reshape(len(best), -1)
-        padded = np.pad(errors, ((0, 0), (1, 1)), constant_values=np.inf)
-        dips = (errors <= padded[:, 2:]) & (errors <= padded[:, :-2])
-        return starts[dips][np.argsort(errors[dips])[:6]]
+        shifts = np.outer(normals @ np.array([1j, -1]), SCAN * self.bank.noise)
+        starts = (best[:, None] + Poses(shifts, 0 * shifts.real).table()).reshape(-1, 3)
+        order = np.argsort(comparison.errors(starts), kind="stable")[: len(starts) // 4]
+        return starts[order[_apart(starts[order], self.depth, 0.8 * self.bank.noise)][:8]]
 
     def _narrow(self, compare: Compare, guesses: Guesses) -> Guesses:
         for look in SEARCH[1:]:
@@ -125,11 +142,10 @@ class Locator:
     def _best(self, guesses: Guesses) -> Guesses:
         """Best first, without the hopeless and those that have run into a better one."""
         guesses = guesses.at(np.argsort(guesses.errors, kind="stable"))
-        position, heading = Poses.of(guesses.table)
-        facing = self.depth * np.exp(1j * heading)
-        gaps = np.abs(position - position[:, None]) + np.abs(facing - facing[:, None])
-        repeated = np.tril(gaps < SAME_PLACE, -1).any(1)
-        return guesses.at(np.flatnonzero(~repeated & (guesses.errors < 4 * guesses.errors[0]))[:6])
+        hopeful = _apart(guesses.table, self.depth, SAME_PLACE) & (
+            guesses.errors < 4 * guesses.errors[0]
+        )
+        return guesses.at(np.flatnonzero(hopeful)[:6])
 
     def _guesses(self, table: Floats) -> Guesses:
         return Guesses(table, np.tile(self.first_probes, (len(table), 1, 1)), np.zeros(len(table)))
@@ -137,14 +153,27 @@ class Locator:
     def _comparison(self, frames: Tensor, local: Poses, look: Look) -> Comparison:
         some = _telling(frames, look)
         blur = round(look.blur * self.scene.size[1])
-        view, floor = self.views[look.rows], self.usual_error / 3
+        view, floor = self.views[look.rows], self.usual.plain / 3
         return Comparison(self.scene, view, frames[some], local.at(some), blur, floor)
+
+
+def contrast(frames: Tensor) -> Floats:
+    """uint8 (N, H, W, 3) → (N,): each frame's variance, on a scale of -1 to 1."""
+    return (frames[:, ::4, ::4] / 127.5).var((1, 2), correction=0).mean(1).cpu().numpy()
+
+
+def _apart(table: Floats, depth: float, distance: float) -> Mask:
+    """Which poses are at least `distance` from all earlier ones."""
+    position, heading = Poses.of(table)
+    facing = depth * np.exp(1j * heading)
+    gaps = np.abs(position - position[:, None]) + np.abs(facing - facing[:, None])
+    return ~np.tril(gaps < distance, -1).any(1)
 
 
 def _telling(frames: Tensor, look: Look) -> Indices:
     """From each stretch of the walk, the frame with most contrast."""
-    contrast = frames[:, ::4, ::4].float().var((1, 2), correction=0).sum(1).cpu().numpy()
+    contrasts = contrast(frames)
     count = max(look.frames, round(look.choice * len(frames)))
-    chosen = np.sort(np.argsort(-contrast, kind="stable")[:count])
+    chosen = np.sort(np.argsort(-contrasts, kind="stable")[:count])
     stretches = np.array_split(chosen, min(len(chosen), look.frames))
-    return np.array([stretch[contrast[stretch].argmax()] for stretch in stretches])
+    return np.array([stretch[contrasts[stretch].argmax()] for stretch in stretches])

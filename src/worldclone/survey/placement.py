@@ -10,7 +10,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from worldclone.data.episode import Floats
-from worldclone.survey.calibration import HEADING_NOISE
+from worldclone.survey.calibration import HEADING_NOISE, Calibration
+from worldclone.survey.freedom import effects, freedom
 from worldclone.survey.graph import relax
 from worldclone.survey.proposals import propose
 from worldclone.survey.walks import Indices, Mask, Poses, Walks
@@ -24,8 +25,8 @@ GROWTH = 0.2
 FOLDS = 4
 REGROWTHS = 5
 TRIED = 96
-STRAIGHTENING_MATCHES = 150_000
-TOLERANCE = 4
+STRAIGHTENING_MATCHES = 60_000
+TOLERANCE = 5
 """The side of a cell, and the distance within which a match supports a proposal, as multiples
 of the usual distance between matched frames."""
 
@@ -35,6 +36,8 @@ class Layout(NamedTuple):
     """(L,)."""
     placed: Mask
     """(L,)."""
+    motions: Poses
+    """(A,)."""
     agreement: float
     """The evidence per frame that each leg finds in the map of the others, at most 1."""
 
@@ -45,34 +48,42 @@ class ViewMap:
     def __init__(self, poses: Poses, features: Floats, cell: float) -> None:
         self.cell = cell
         self.keys, cells, counts = np.unique(
-            self._key(poses), return_inverse=True, return_counts=True
+            _cells(poses, cell), return_inverse=True, return_counts=True
         )
         shares = (1 / counts[cells]).astype(np.float32)
         self.means = csr_array((shares, (cells, np.arange(len(cells))))) @ features
 
-    def evidence(self, poses: Poses, features: Floats, radii: Floats) -> Floats:
+    def evidence(self, poses: Poses, features: Floats, radii: Floats, weights: Floats) -> Floats:
         """(K, n) poses for n frames → (K,). A cell that nobody has seen says nothing."""
-        keys = self._key(poses)
+        keys = _cells(poses, self.cell)
         cells = np.searchsorted(self.keys[:-1], keys)
         proposal, frame = np.nonzero(self.keys[cells] == keys)
         gaps = self.means[cells[proposal, frame]] - features[frame]
         votes = VOTES[(np.einsum("nd,nd->n", gaps, gaps)[:, None] < radii[frame]).sum(1)]
-        return np.bincount(proposal, votes, len(keys))
+        return np.bincount(proposal, votes * weights[frame], len(keys))
 
-    def _key(self, poses: Poses) -> Indices:
-        x, y = (np.floor(v / self.cell).astype(int) for v in (poses[0].real, poses[0].imag))
-        turn = np.floor(poses.heading * (HEADING_BINS / (2 * np.pi))).astype(int) % HEADING_BINS
-        return ((x << 24) + y) * HEADING_BINS + turn
+
+def _cells(poses: Poses, side: float) -> Indices:
+    x, y = (np.floor(v / side).astype(int) for v in (poses.position.real, poses.position.imag))
+    turn = np.floor(poses.heading * (HEADING_BINS / (2 * np.pi))).astype(int) % HEADING_BINS
+    return ((x << 20) + y) * HEADING_BINS + turn
+
+
+def _weights(walks: Walks, local: Poses, side: float) -> Floats:
+    """(N,): a leg that lingers sees the same view again and again, and must not vote each time."""
+    _, cell = np.unique((walks.leg << 44) + _cells(local, side), return_inverse=True)
+    return walks.fresh / np.bincount(cell, walks.fresh).clip(min=1)[cell]
 
 
 class Placer:
     def __init__(
-        self, walks: Walks, local: Poses, features: Floats, matches: Indices, noise: float
+        self, walks: Walks, calibration: Calibration, features: Floats, matches: Indices
     ) -> None:
-        """`local` is each frame's pose from its leg's start; `noise` the error of a match."""
-        self.walks, self.local, self.features = walks, local, features
+        self.walks, self.calibration, self.features = walks, calibration, features
+        self._set_motions(calibration.motions)
         self.radii = _radii(features, features[walks.fresh])
-        self.tolerance = TOLERANCE * noise
+        self.tolerance = TOLERANCE * calibration.noise
+        self.weights = _weights(walks, self.local, self.tolerance)
         self.matches = matches[:: 1 + len(matches) // STRAIGHTENING_MATCHES]
         both_ways = np.concatenate([matches, matches[:, ::-1]])
         self.own, self.other = both_ways[np.argsort(both_ways[:, 0], kind="stable")].T
@@ -95,8 +106,9 @@ class Placer:
         legs = len(self.frames)
         starts = Poses(np.zeros(legs, complex), np.zeros(legs))
         placed = np.arange(legs) == first
-        lengths = np.array([len(frames) for frames in self.frames])
-        best = Layout(starts, placed, 0.0)
+        lengths = np.bincount(self.walks.leg, self.weights)
+        self._set_motions(self.calibration.motions)
+        best = Layout(starts, placed, self.motions, 0.0)
         for _ in range(REGROWTHS):
             self._grow(starts, placed)
             self._straighten(starts, placed)
@@ -104,13 +116,17 @@ class Placer:
             agreement = float(evidence.clip(min=0).sum() / lengths.sum())
             gain = agreement - best.agreement
             if gain > 0:
-                best = Layout(Poses(*map(np.copy, starts)), placed.copy(), agreement)
+                best = Layout(Poses(*map(np.copy, starts)), placed.copy(), self.motions, agreement)
             if gain < 0.002 or not placed.any():
                 break
             support = (evidence + clarity) / lengths
             placed &= support >= np.median(support[placed])
+        self._set_motions(best.motions)
         self._straighten(best.starts, best.placed)
-        return best
+        return best._replace(motions=self.motions)
+
+    def _set_motions(self, motions: Poses) -> None:
+        self.motions, self.local = motions, self.walks.reckon(motions)
 
     def _grow(self, starts: Poses, placed: Mask) -> None:
         while not placed.all():
@@ -127,20 +143,30 @@ class Placer:
             placed[tried[chosen]] = True
 
     def _straighten(self, starts: Poses, placed: Mask) -> None:
-        """Move all legs together, so that the frames which match and lie close come closest."""
+        """Move all legs together, so that the frames which match and lie close come closest.
+
+        The motions are corrected too. Loops alone pull a turn towards the nearest divisor of a
+        full circle, since only headings that nearly agree make a match.
+        """
         matches = self.matches[placed[self.walks.leg[self.matches]].all(1)]
         legs = self.walks.leg[matches]
-        noise = np.array([self.tolerance / TOLERANCE] * 2 + [HEADING_NOISE / 2])
+        noise = np.array([self.calibration.noise] * 2 + [HEADING_NOISE / 2])
         for _ in range(3):
             one, other = (starts.at(legs[:, k]).then(self.local.at(matches[:, k])) for k in (0, 1))
-            gaps = Poses(other.position - one.position, other.heading - one.heading).table()
+            gaps = one.gap_to(other)
             misses = np.square(gaps / noise).sum(1)
             if not (near := misses < 30).any():
                 return
             weights = 1 / (1 + misses[near, None] / 10) ** 2 / noise**2
             information, pulls = weights[..., None] * np.eye(3), weights * gaps[near]
-            change = relax(legs[near], one.position[near], information, pulls, len(placed))
+            table, directions = freedom(self.walks, self.motions, tie=False)
+            slopes = effects(self.walks, starts, table, directions)
+            between = slopes[matches[near, 0]] - slopes[matches[near, 1]]
+            change, amounts = relax(
+                legs[near], one.position[near], information, pulls, len(placed), between
+            )
             _assign(starts, np.arange(len(placed)), change.then(starts))
+            self._set_motions(Poses.of(table + np.tensordot(amounts, directions, 1)))
 
     def _settle(self, starts: Poses, placed: Mask) -> tuple[Floats, Floats]:
         """Place every leg again on the map of the others. Returns evidence and clarity."""
@@ -171,7 +197,9 @@ class Placer:
             if len(position):
                 frames = self.frames[leg]
                 poses = Poses(position[:, None], heading[:, None]).then(self.local.at(frames))
-                scores = views.evidence(poses, self.features[frames], self.radii[frames])
+                scores = views.evidence(
+                    poses, self.features[frames], self.radii[frames], self.weights[frames]
+                )
                 order = np.argsort(-scores, kind="stable")[:2]
                 evidence[: len(order), k] = scores[order]
                 best.position[k], best.heading[k] = position[order[0]], heading[order[0]]

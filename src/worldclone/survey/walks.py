@@ -29,6 +29,10 @@ class Poses(NamedTuple):
         position = self.position + np.exp(1j * self.heading) * motion.position
         return Poses(position, self.heading + motion.heading)
 
+    def gap_to(self, other: "Poses") -> Floats:
+        """(..., 3): what must be added to x, y and heading."""
+        return Poses(other.position - self.position, other.heading - self.heading).table()
+
     def inverse(self) -> "Poses":
         return Poses(-np.exp(-1j * self.heading) * self.position, -self.heading)
 

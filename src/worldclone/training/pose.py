@@ -12,6 +12,7 @@ from worldclone.models.motion import CHART_PATH_POINTS, VISIT_CELLS, MotionDynam
 from worldclone.survey.codec import PoseCodec, PoseSpec
 from worldclone.survey.collisions import fit_clearance
 from worldclone.survey.discovery import Discovery, discover
+from worldclone.survey.locator import contrast
 from worldclone.survey.walks import Poses
 from worldclone.training.clips import Walk
 from worldclone.training.corpus import Corpus
@@ -60,7 +61,8 @@ def _fit(
     fitted = SceneFit(footage, found, settings.shape, known, device)
     fitted.run(settings)
     walks, slots = found.walks, fitted.slots()
-    errors = fitted.errors(slots[:: 1 + len(slots) // 1000])
+    slots = slots[:: 1 + len(slots) // 1000]
+    errors = fitted.errors(slots)
     views = np.flatnonzero(fitted.usable() & walks.fresh)
     views = views[:: -(-len(views) // settings.views)]
     spec = PoseSpec(
@@ -72,6 +74,7 @@ def _fit(
         match_noise=found.match_noise,
         depth=fitted.depth,
         usual_error=float(np.median(errors)) + 1e-6,
+        usual_share=float(np.median(errors / (contrast(footage.frames[slots]) + 1e-3))),
     )
     codec = PoseCodec(spec)
     codec.scene, codec.features = fitted.scene, found.features

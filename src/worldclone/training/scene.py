@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from worldclone.data.episode import Floats
@@ -29,10 +29,12 @@ WALL_TOLERANCE = 0.008
 """In map units."""
 MAP_MARGIN = 1.15
 """The map is this much wider than the walked area, to hold the walls."""
-ROBUST_ERROR = 0.1
+ROBUST_ERROR = 0.2
 """Beyond this, an error counts linearly: on a scale of -1 to 1."""
 ERROR_SAMPLES = 32
 """The frames by which a leg is judged."""
+ATTENTION_FRAMES = 12_000
+ATTENTION = (0.5, 6.0)
 RESTARTS = 2
 FREE_ROUNDS = 3
 STRAIGHTENING_FRAMES = 24_000
@@ -67,9 +69,10 @@ class Stage(Config):
     rows: PositiveInt
     """The pixel rows of each frame that a step draws."""
     schedule: Schedule
-    """Of one round. Its learning rate multiplies each parameter's own."""
+    """Of the first round. Its learning rate multiplies each parameter's own."""
+    growth: float = Field(1.0, ge=1)
     fading: PositiveFloat = 1.0
-    """Each round's learning rate, as a share of the last one's."""
+    """Each round's steps and learning rate, as multiples of the last one's."""
 
 
 class SceneTraining(Config):
@@ -94,6 +97,7 @@ class SceneFit:
         self.placed, self.motions, self.poses = found.placed.copy(), found.motions, found.poses
         self.scene = SceneDecoder((footage.frames.shape[1], footage.frames.shape[2]), shape)
         self.scene.to(device)
+        self.attention = torch.ones(len(footage.kept), dtype=torch.float64)
         with torch.no_grad():
             self.scene.camera.log_spread.fill_(np.log(found.spread))
             self.scene.camera.yaw.fill_(found.yaw)
@@ -108,6 +112,8 @@ class SceneFit:
                 break
         self._span_textures()
         for index in range(settings.textured.rounds):
+            if index:
+                self._attend_to_errors(first=index == 1)
             self._round(settings.textured, index, detailed=True, moving=not self.known)
             self._drop_strays(detailed=True)
 
@@ -135,18 +141,9 @@ class SceneFit:
         reached = self.poses.table()[usable & walks.fresh, :2]
         return _unique(reached), _unique(aimed.table()[refused, :2])
 
-    @torch.no_grad()
     def errors(self, slots: Tensor, detailed: bool = True) -> Floats:
-        """The mean squared error of some of the kept frames, over a sample of rows."""
-        view = self.scene.view(rows_of(self.scene.size[0], 16).to(self.device))
-        poses = self._tensor(self.poses.at(self.footage.kept[slots.numpy()]))
-        errors = [
-            (self.scene(part, view, detailed) - self._target(own, view.rows))
-            .square()
-            .mean((0, 1, 3))
-            for part, own in zip(poses.split(64), slots.split(64), strict=True)
-        ]
-        return torch.cat(errors).cpu().numpy()
+        """(n,) the mean squared error of some of the kept frames, over a sample of rows."""
+        return self._column_errors(slots, detailed).mean(1).cpu().numpy()
 
     def slots(self) -> Tensor:
         """The kept frames that there is anything to learn from."""
@@ -191,8 +188,7 @@ class SceneFit:
     def _span_textures(self) -> None:
         scene, view = self.scene, self.scene.view()
         slots = self.slots()
-        poses = self._tensor(self.poses.at(self.footage.kept[slots[:: 1 + len(slots) // 1000]]))
-        _, ahead, hits = scene.cast(poses, view)
+        _, ahead, hits = scene.cast(self._poses(slots[:: 1 + len(slots) // 1000]), view)
         heights = scene.shade(hits, ahead, view.optics, detailed=False)[3].exp()
         eye, top = scene.log_heights.exp()
         scene.texture_span.copy_(1.05 * torch.stack([-eye, top * heights.quantile(0.95)]))
@@ -200,7 +196,10 @@ class SceneFit:
     def _round(self, stage: Stage, index: int, detailed: bool, moving: bool) -> None:
         scene, walks, slots = self.scene, self.walks, self.slots()
         kept = torch.from_numpy(self.footage.kept)
+        chances = self.attention[slots].cumsum(0)
         rate = stage.schedule.learning_rate * stage.fading**index
+        steps = round(stage.schedule.steps * stage.growth**index)
+        schedule = stage.schedule.model_copy(update={"steps": steps})
         groups = _groups(scene.named_parameters(), RATES, detailed, rate)
         model = nn.ModuleDict({"scene": scene})
         depth = self._measure_depth()
@@ -214,14 +213,14 @@ class SceneFit:
             groups += _groups(adjustment.named_parameters(), POSE_RATES, detailed, rate)
 
         def loss_at(step: int) -> Tensor:
-            chosen = slots[torch.randint(len(slots), (stage.frames,))]
+            chosen = slots[torch.searchsorted(chances, torch.rand(stage.frames) * chances[-1])]
             count = min(stage.rows, scene.size[0])
             view = scene.view(rows_of(scene.size[0], count, torch.rand(count)).to(self.device))
             picture = scene(poses_of(kept[chosen].to(self.device)), view, detailed)
             return F.smooth_l1_loss(picture, self._target(chosen, view.rows), beta=ROBUST_ERROR)
 
         name = "textures" if detailed else "walls and camera"
-        fit(f"{name} {index + 1}/{stage.rounds}", model, loss_at, stage.schedule, groups)
+        fit(f"{name} {index + 1}/{stage.rounds}", model, loss_at, schedule, groups)
         if moving:
             starts, self.motions = adjustment.result()
             self.poses = starts.at(walks.leg).then(walks.reckon(self.motions))
@@ -251,7 +250,7 @@ class SceneFit:
         regions = np.unique(cells, return_inverse=True)[1] + len(self.placed)
         bodies = np.column_stack([legs, regions])
         information = information / probe / probe[:, None]
-        change = relax(bodies, poses.position, information, pulls / probe, regions.max() + 1)
+        change, _ = relax(bodies, poses.position, information, pulls / probe, regions.max() + 1)
         self.poses = change.at(self.walks.leg).then(self.poses)
 
     def _drop_strays(self, detailed: bool) -> None:
@@ -265,6 +264,36 @@ class SceneFit:
         counts = np.bincount(legs, minlength=len(self.placed))
         scores = np.bincount(legs, logs, len(counts)) / counts.clip(min=1)
         self.placed &= (scores < np.median(scores[counts > 0]) + np.log(STRAY)) | (counts == 0)
+
+    @torch.no_grad()
+    def _column_errors(self, slots: Tensor, detailed: bool) -> Tensor:
+        view = self.scene.view(rows_of(self.scene.size[0], 16).to(self.device))
+        gaps = (
+            self.scene(self._poses(part), view, detailed) - self._target(part, view.rows)
+            for part in slots.split(64)
+        )
+        return torch.cat([gap.square().mean((0, 1)) for gap in gaps])
+
+    @torch.no_grad()
+    def _attend_to_errors(self, first: bool) -> None:
+        """Draw badly drawn frames more often, and show the veil where unexplained things stand."""
+        slots = self.slots()
+        slots = slots[:: 1 + len(slots) // ATTENTION_FRAMES]
+        errors = self._column_errors(slots, detailed=True)
+        relative = (errors.mean(1) / errors.mean()).clamp(*ATTENTION).cpu()
+        self.attention = torch.from_numpy(
+            np.interp(np.arange(len(self.attention)), slots, relative)
+        )
+        if first:
+            view = self.scene.view()
+            origins, ahead, hits = self.scene.cast(self._poses(slots), view)
+            rays, columns = view.optics.rays, view.optics.columns
+            right = torch.stack([ahead[:, 1], -ahead[:, 0]], 1)
+            directions = ahead[:, None] + rays[columns, None] * right[:, None]
+            self.scene.veil.seed(origins, directions, hits.depths[:, columns], errors)
+
+    def _poses(self, slots: Tensor) -> Tensor:
+        return self._tensor(self.poses.at(self.footage.kept[slots.numpy()]))
 
     def _target(self, slots: Tensor, rows: Tensor) -> Tensor:
         """(3, h, B, W), from -1 to 1."""

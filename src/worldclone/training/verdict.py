@@ -15,6 +15,7 @@ from worldclone.survey.discovery import LEAST_PLACED
 RUNNING_FRAMES = 10
 EXPLAINED_ERROR = 0.25
 """Of the mean frame's error: the bar of the faithful horizon."""
+GLANCE_PIXELS = 8
 LEAST_EXPLAINED = 0.9
 CONTEXT, HORIZON, WINDOWS = 15, 48, 24
 
@@ -31,12 +32,21 @@ def judge(codec: PoseCodec, held_out: list[Episode], placed: float) -> dict[str,
     device = codec.motions.device
     frames = [torch.tensor(episode.frames, device=device) for episode in held_out]
     sample = torch.cat(frames)[:: 1 + sum(map(len, frames)) // 512].float()
-    bar = EXPLAINED_ERROR * sample.var(0, correction=0).mean().item()
+    sharp_bar, coarse_bar = (
+        x.var(0, correction=0).mean().item() for x in (sample, _coarse(sample))
+    )
+    usual = codec.spec.usual_error * 127.5**2
     explained = []
     for episode, true in zip(progress.track(held_out, "checking the map"), frames, strict=True):
         latents, _ = codec.context(true[None], torch.tensor(episode.actions, device=device)[None])
-        errors = (codec.decode(latents[0]).float() - true).square().mean((1, 2, 3)).cpu().numpy()
-        explained.append(uniform_filter1d(errors, RUNNING_FRAMES) < bar)
+        gap = codec.decode(latents[0]).float() - true
+        sharp, coarse = (
+            uniform_filter1d(x.square().mean((1, 2, 3)).cpu().numpy(), RUNNING_FRAMES)
+            for x in (gap, _coarse(gap))
+        )
+        # Leaves may be finer than the decoder draws. A wrong place is wrong at a glance too.
+        blurred = (coarse < EXPLAINED_ERROR * coarse_bar) & (sharp < 3 * usual)
+        explained.append((sharp < EXPLAINED_ERROR * sharp_bar) | blurred)
     share = float(np.concatenate(explained).mean())
     verdict = f"the map explains {share:.1%} of the frames of {len(held_out)} held-out walks"
     if share < LEAST_EXPLAINED:
@@ -45,6 +55,10 @@ def judge(codec: PoseCodec, held_out: list[Episode], placed: float) -> dict[str,
         verdict += f", but only {placed:.0%} of the training walks fit on it"
     holds = share >= LEAST_EXPLAINED and placed >= LEAST_PLACED
     return {"holds": holds, "verdict": verdict, "explained": share}
+
+
+def _coarse(frames: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.adaptive_avg_pool2d(frames.permute(0, 3, 1, 2), GLANCE_PIXELS)
 
 
 def held_out_error(clone: Clone, held_out: list[Episode]) -> dict[str, float] | None:

@@ -30,6 +30,23 @@ class Veil(nn.Module):
         self.register_buffer("depths", torch.linspace(NEAREST**0.5, FARTHEST**0.5, samples) ** 2)
         self.network = mlp(2 * (channels + 9) + 9, width, 4 * height)
 
+    @torch.no_grad()
+    def seed(self, origins: Tensor, directions: Tensor, walls: Tensor, errors: Tensor) -> None:
+        """Start the density from columns' errors (B, W), by tomography: where every ray that
+        passes is drawn badly, something stands. Gradients alone take long to find a small thing."""
+        cells = self.density.shape[-1]
+        sums = torch.zeros(2, cells * cells, device=errors.device)
+        logs = (errors + errors.median()).log()
+        for depth in self.depths:
+            points = (origins[:, None] + depth * directions)[depth < walls]
+            x, y = ((points.clamp(-1, 1) + 1) * ((cells - 1) / 2)).round().long().T
+            own = logs[depth < walls]
+            sums.index_add_(1, y * cells + x, torch.stack([own, torch.ones_like(own)]))
+        totals, counts = F.avg_pool2d(sums.view(2, cells, cells), 3, 1, 1)
+        excess = (totals - counts * logs.mean()) / (counts + 2)
+        around = F.avg_pool2d(excess[None], 17, 1, 8, count_include_pad=False)[0]
+        self.density[0] = (3 * (excess - around) - 0.8).clamp(-0.8, 1.2)
+
     def forward(
         self, origins: Tensor, directions: Tensor, walls: Tensor, colours: Tensor, rows: Tensor
     ) -> tuple[Tensor, Tensor]:
