@@ -6,7 +6,6 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from worldclone.apps.reproduce.experiments import REPEATED, Contender, Setup
 from worldclone.apps.reproduce.store import read_record
@@ -18,8 +17,8 @@ Result = dict[str, Any]
 class Figure(NamedTuple):
     title: str
     measure: str
-    read: Callable[[Result], ArrayLike | None]
-    """One number, or one for each window or walk."""
+    read: Callable[[Result], Any]
+    """One number, or one for each window or walk. None if the budget does not reach it."""
     worst: float = inf
     """What a method that failed in training is given."""
 
@@ -65,7 +64,7 @@ class Findings:
         """Besides the clones' methods, there are `mean-frame` and `truth`."""
         if contender.method in ("mean-frame", "truth"):
             reference = self.reference(contender.world, contender.method)
-            values = reference and figure.read(reference)
+            values = figure.read(reference) if reference else None
             return None if values is None else Sample(np.reshape(values, (1, -1)), trained=False)
         results = list(self.runs(contender, figure.measure).values())
         if any("failure" in result for result in results):

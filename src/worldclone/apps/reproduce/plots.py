@@ -84,7 +84,7 @@ def _line(axes: Axes, contender: Contender, x: Any, seeds: list[Any]) -> None:
 
 
 def _finish(figure: Any) -> None:
-    handles = {}
+    handles: dict[str, Any] = {}
     for axes in figure.axes:
         axes.grid()
         handles |= {line.get_label(): line for line in axes.get_lines()}
