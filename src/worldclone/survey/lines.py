@@ -140,7 +140,7 @@ class LineFit:
 
 
 def _collinear(lines: Lines, candidates: Mask) -> Indices:
-    """Equal labels for the candidates that face the same way and lie within a hair of each other."""
+    """Equal labels for the candidates that face one way and lie within a hair of each other."""
     facing = np.round((lines.angle - lines.angle[np.argmax(candidates)]) / (np.pi / 2)) % 4
     keys = np.where(candidates, facing * 1e6 + lines.offset, -1e6 * (1 + np.arange(len(facing))))
     order = np.argsort(keys)

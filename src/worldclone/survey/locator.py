@@ -18,11 +18,11 @@ MATCHES = 192
 """Shared among the frames of the context."""
 WEAK_PROPOSAL = 0.25
 """A share of the best supported one's matches."""
-SURE, FITTING = 2.2, 6.0
+SURE, FITTING = 1.8, 6.0
 """Multiples of the usual error: the search may stop; the pose is probably right."""
 # In steps.
 SAME_PLACE = 0.3
-SETTLED = 0.01
+SETTLED = 0.002
 SCANNED = 2
 SCAN = np.append(
     np.linspace(-7, 7, 43),
@@ -88,16 +88,10 @@ class Locator:
         local = middle.inverse().then(local.at(fresh))
         compare = cache(partial(self._comparison, frames[fresh], local))
 
-        proposals, strong = self._propose(features[fresh], local)
-        glanced = compare(GLANCE).polish(self._guesses(proposals[strong]))
-        found = self._narrow(compare, glanced)
-        if found.errors[0] > SURE * self.usual.error(frames[fresh]):
-            more = np.concatenate([proposals[~strong], self._scan(compare(GLANCE), glanced)])
-            found = found.beside(self._narrow(compare, compare(GLANCE).polish(self._guesses(more))))
-            found = self._best(found)
+        found = self._search(compare, frames[fresh], features[fresh], local)
         errors = compare(FINISH).errors(found.table) if len(found.table) > 1 else found.errors
         best = found.at(np.argsort(errors)[:1])
-        for _ in range(3):
+        for _ in range(4):
             before, best = best, compare(FINISH).polish(best)
             if np.abs((best.table - before.table) * (1, 1, self.depth)).max() < SETTLED:
                 break
@@ -109,23 +103,46 @@ class Locator:
         error = self._comparison(frames, poses, SEARCH[-1]).errors(np.zeros((1, 3)))
         return bool(error[0] < FITTING * self.usual.error(frames))
 
+    def _search(self, compare: Compare, frames: Tensor, features: Tensor, local: Poses) -> Guesses:
+        """The best guesses. The search widens for as long as none fits well."""
+        sure, glance = SURE * self.usual.error(frames), compare(GLANCE)
+        proposals, strong = self._propose(features, local)
+        glanced = glance.polish(self._guesses(proposals[strong]))
+        found = self._narrow(compare, glanced)
+        tried = proposals[strong]
+        # Frames of a near wall propose every wall like it, so the last try leaves them out.
+        for some in (_telling(frames, FINISH), _telling(frames, GLANCE)):
+            if found.errors[0] < sure:
+                break
+            proposals, _ = self._propose(features[some], local.at(some))
+            known, tried = len(tried), np.concatenate([tried, proposals])
+            new = tried[known:][_apart(tried, self.depth, self.bank.noise)[known:]]
+            if len(new):
+                glanced = glanced.beside(glance.polish(self._guesses(new)))
+            glanced = self._best(glanced)
+            scanned = glance.polish(self._guesses(self._scan(glance, glanced.table[:SCANNED])))
+            found = self._best(found.beside(self._narrow(compare, glanced.beside(scanned))))
+            glanced = glanced.at(
+                np.arange(len(glanced.errors))[min(SCANNED, len(glanced.errors) - 1) :]
+            )
+        return found
+
     def _propose(self, features: Tensor, local: Poses) -> tuple[Floats, Mask]:
         """Starts (K, 3), and which of them many matches support."""
         some = np.linspace(len(features) - 1, 0, min(len(features), 32)).astype(int)
         distances = torch.addmm(self.norms, features[some], self.bank.features.T, alpha=-2)
-        count = min(MATCHES // len(some), 32, distances.shape[1])
+        count = min(MATCHES // len(some), 64, distances.shape[1])
         nearest = distances.topk(count, largest=False).indices.cpu().numpy()
         own, other = local.at(np.repeat(some, count)), Poses.of(self.bank.poses[nearest.flatten()])
         position, heading, support = propose(*own, *other, 2 * self.bank.noise)
         return Poses(position, heading).table(), support >= WEAK_PROPOSAL * support[0]
 
-    def _scan(self, comparison: Comparison, guesses: Guesses) -> Floats:
-        """Better starts (K, 3) about the best guesses, and farther along the wall beside each.
+    def _scan(self, comparison: Comparison, best: Floats) -> Floats:
+        """Better starts (K, 3) about some (n, 3), and farther along the wall beside each.
 
         Stored views cannot tell one stretch of a long wall from the next, and a repeating
         texture traps the polishing.
         """
-        best = self._best(guesses).table[:SCANNED]
         poses = Poses.of(best).then(comparison.local.at(slice(1))).table()
         _, _, hits = self.scene.cast(torch.from_numpy(poses).to(comparison.target), comparison.view)
         normals = hits.normals[torch.arange(len(best)), hits.depths.argmin(1)].cpu().numpy()

@@ -12,7 +12,7 @@ from worldclone.models.scene.decoder import SceneDecoder, View
 from worldclone.survey.walks import Indices, Poses
 
 SIMPLEX = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 2
-PROBE = 0.25
+PROBE = 0.2
 """How much a probe should change the picture, as a share of the squared error."""
 LONGEST_MOVE = 4.0
 """In probes."""

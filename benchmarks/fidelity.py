@@ -1,0 +1,49 @@
+"""Rollout error, probes, horizons and training cost of every method. Prints JSON lines.
+
+    python benchmarks/fidelity.py WORK [WORLD:METHOD[:DYNAMICS] ...]
+
+Everything takes about an hour on two cores. The presets were tuned on other map seeds.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from cases import Case
+
+# The survey needs only enough for its position error, and its encoder is slow.
+PROBE_FRAMES = {"vae": 20_000, "grwm": 20_000, "survey": 2500, "oracle": 0}
+# MiniWorld's step is small, so it takes a longer episode to pass from room to room.
+LONGER = {"episodes": 200, "steps": 500}
+WORLDS = {
+    "mm9-m1": ("memory-maze-9", {"size": 32, "map_seed": 1}),
+    "maze9-m1": ("maze9", {"map_seed": 1}),
+    "maze3-m1": ("maze3", {"map_seed": 1}),
+    "maze-s3-m3": ("miniworld-maze-s3", {"map_seed": 3}, LONGER),
+    "three-rooms-m3": ("miniworld-three-rooms", {"map_seed": 3}, LONGER),
+}
+RUNS = [
+    *(f"mm9-m1:{run}" for run in ("survey", "oracle", "vae:df", "grwm:df")),
+    *(f"{world}:{method}" for world in ("maze9-m1", "maze3-m1") for method in ("survey", "grwm")),
+    "maze-s3-m3:survey",
+    "three-rooms-m3:survey",
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder for recordings and clones")
+    parser.add_argument("runs", nargs="*", default=RUNS)
+    arguments = parser.parse_args()
+    for run in arguments.runs:
+        name, method, *dynamics = run.split(":")
+        case = Case(arguments.work, name, *WORLDS[name])
+        clone = case.clone(method, *dynamics)
+        row = case.measure(clone, PROBE_FRAMES[method])
+        if method == "survey" and name in ("mm9-m1", "maze9-m1"):
+            row["horizons"] = {split: case.horizon(clone, split) for split in ("long", "bump")}
+        print(json.dumps({"run": run} | row), flush=True)
+
+
+if __name__ == "__main__":
+    main()
