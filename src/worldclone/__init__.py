@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from worldclone.apps.export import export
     from worldclone.apps.importing import import_data
     from worldclone.apps.inspect import inspect
-    from worldclone.apps.reproduce.run import reproduce
     from worldclone.apps.planning.plan import plan
     from worldclone.apps.planning.planner import Planner
     from worldclone.apps.planning.trials import navigate
     from worldclone.apps.play.play import play
+    from worldclone.apps.reproduce.run import reproduce
     from worldclone.apps.rollout import rollout
     from worldclone.clone import Clone, load
     from worldclone.data.episode import Episode

@@ -100,17 +100,19 @@ def _write_graphs(clone: Clone, folder: Path) -> None:
     for file in progress.track(graphs, "exporting"):
         graph, given, outputs = graphs[file]
         with _quietly():
-            torch.onnx.export(
+            program = torch.onnx.export(
                 graph.eval(),
                 tuple(given.values()),
-                folder / file,
                 input_names=list(given),
                 output_names=outputs,
                 dynamic_shapes=(({0: "batch"},) * len(given),),
                 opset_version=OPSET,
-                external_data=False,
                 verbose=False,
             )
+        assert program is not None
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # stack traces, which would give this machine's paths away
+        program.save(folder / file, external_data=False)
 
 
 def _difference(clone: Clone, folder: Path) -> int:

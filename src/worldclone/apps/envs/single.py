@@ -140,7 +140,7 @@ class CloneEnv(WalkerEnv):
 
 
 class WorldEnv(WalkerEnv):
-    """`worldclone:World-v0`: the world of the clone at `path`, or `world` with `record`'s options."""
+    """`worldclone:World-v0`: the world of the clone at `path`, or a `world` as in `record`."""
 
     def __init__(
         self,

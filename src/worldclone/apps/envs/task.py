@@ -14,7 +14,7 @@ from worldclone.data.frames import Size, resize
 
 GLANCE_PIXELS = 8
 """Goals are compared at this size, so that half a turn or half a step does not spoil a match."""
-DEFAULT_TOLERANCE = 0.01
+DEFAULT_TOLERANCE = 0.02
 RENDER_FPS = 10
 
 Reward = Callable[[Frames], tuple[float, bool]]

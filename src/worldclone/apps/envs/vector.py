@@ -52,7 +52,7 @@ class CloneVectorEnv(VectorEnv[Frames, Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Frames, dict[str, Any]]:
-        """With a `reset_mask`, only those walkers start anew, and frames are given for them alone."""
+        """With a `reset_mask`, only those walkers start anew, and any frames are theirs."""
         super().reset(seed=seed)
         options = task.read_options(options, ("goal", "state", "frames", "actions", "reset_mask"))
         self.task = self.task.aimed_at(options.get("goal"))

@@ -18,7 +18,7 @@ CELL = 0.5
 HEADING_BINS = 64
 ARRIVED = 0.6
 WALL_MARGIN = 0.5
-"""Nearer to a wall, a small error in the start or in the map could decide whether a step is taken."""
+"""Nearer to a wall, a small error in the start or the map could decide whether a step is taken."""
 WALL_COST = 12
 """Of a step that ends at a wall, in steps."""
 

@@ -55,7 +55,7 @@ def _from_motions(motions: list[dict[str, float]]) -> Floats:
     table[:, 2] /= max(1, np.abs(table[:, 2]).max())
     # A short step is still a step.
     table = np.sign(table) * (np.abs(table) > 0.1) * (np.abs(table) + 1) / 2
-    table[:, 1] *= np.abs(table[:, 1]) > np.abs(table[:, 0])
+    table[:, 1] *= table[:, 2] == 0  # a step that turns also goes a little aside
     return np.column_stack([table, np.abs(table).max(1)])
 
 

@@ -45,7 +45,7 @@ class Server(ThreadingHTTPServer):
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
 
     def run(self) -> None:
-        """Until `stop`. The game runs on this thread, since OpenGL is bound to the one it began on."""
+        """Until `stop`. The game runs on this thread, since OpenGL is bound to one."""
         Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
         try:
             while job := self._jobs.get():
