@@ -116,7 +116,7 @@ def test_options_have_the_librarys_defaults_and_stand_in_the_manual(name):
     for key, option in signature(getattr(commands, NAMES[name])).parameters.items():
         if option.default is not Parameter.empty and key != "as_json":
             assert f"--{key.replace('_', '-')}" in section
-            expected = "auto" if key == "method" else library[key].default
+            expected = library[key].default
             assert str(option.default) == str(expected), key
 
 

@@ -114,5 +114,6 @@ def _cuts(ring: Floats, tolerance: float) -> tuple[Floats, Floats]:
         growth = forth[:, None] * arriving
         # Half its height: of two cuts, the one that keeps long edges where they are wins.
         tip = np.maximum(np.abs(cross(growth, leaving)) / length / 2, length / 8)
-        tip = np.where((forth > -0.5) & (back > -0.5) & np.isfinite(tip), tip, np.inf)
+        blunt = (arriving * beyond).sum(1) > -0.7 * np.roll(length, 1) * np.roll(length, -1)
+        tip = np.where(blunt & (forth > -0.5) & (back > -0.5) & np.isfinite(tip), tip, np.inf)
     return np.stack([bulge, tip]), ring + growth

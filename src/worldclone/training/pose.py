@@ -16,10 +16,11 @@ from worldclone.survey.locator import contrast
 from worldclone.survey.walks import Poses
 from worldclone.training.clips import Walk
 from worldclone.training.corpus import Corpus
+from worldclone.training.draft import Draft
 from worldclone.training.footage import Footage, read_footage
 from worldclone.training.latent import Representation
 from worldclone.training.oracle import true_poses
-from worldclone.training.scene import SceneFit, SceneTraining
+from worldclone.training.scene import SceneTraining, fit_scene
 from worldclone.training.verdict import judge
 
 SWEPT_CHECKS = 6
@@ -58,44 +59,43 @@ def train_oracle(corpus: Corpus, settings: SurveySettings, device: torch.device)
 def _fit(
     footage: Footage, found: Discovery, settings: SurveySettings, known: bool, device: torch.device
 ) -> tuple[PoseCodec, list[Walk], dict[str, Any]]:
-    fitted = SceneFit(footage, found, settings.shape, known, device)
-    fitted.run(settings)
-    walks, slots = found.walks, fitted.slots()
-    slots = slots[:: 1 + len(slots) // 1000]
-    errors = fitted.errors(slots)
-    views = np.flatnonzero(fitted.usable() & walks.fresh)
+    draft = Draft(footage, found, settings.shape, device)
+    fit_scene(draft, settings, known)
+    walks, slots = found.walks, draft.slots(1000)
+    errors = draft.errors(slots).mean(1).cpu().numpy()
+    views = np.flatnonzero(draft.usable() & walks.fresh)
     views = views[:: -(-len(views) // settings.views)]
     spec = PoseSpec(
-        size=fitted.scene.size,
+        size=draft.scene.size,
         actions=walks.action_count,
         scene=settings.shape,
         views=len(views),
         stillness=found.stillness,
         match_noise=found.match_noise,
-        depth=fitted.depth,
+        depth=draft.depth(),
         usual_error=float(np.median(errors)) + 1e-6,
         usual_share=float(np.median(errors / (contrast(footage.frames[slots]) + 1e-3))),
     )
     codec = PoseCodec(spec)
-    codec.scene, codec.features = fitted.scene, found.features
-    codec.motions.copy_(torch.from_numpy(fitted.motions.table()))
+    codec.scene, codec.features = draft.scene, found.features
+    codec.motions.copy_(torch.from_numpy(draft.motions.table()))
     codec.view_features.copy_(found.features(footage.small[views]))
-    codec.view_poses.copy_(torch.from_numpy(fitted.poses.at(views).table()))
+    codec.view_poses.copy_(torch.from_numpy(draft.poses.at(views).table()))
 
     cuts = walks.starts[1:]
-    legs = zip(np.split(fitted.poses.latents(), cuts), np.split(walks.actions, cuts), strict=True)
+    legs = zip(np.split(draft.poses.latents(), cuts), np.split(walks.actions, cuts), strict=True)
     trajectories = [
         (latents, actions[1:])
-        for (latents, actions), placed in zip(legs, fitted.placed, strict=True)
+        for (latents, actions), placed in zip(legs, draft.placed, strict=True)
         if placed
     ]
     notes = {
-        "placed": float(fitted.usable().mean()),
+        "placed": float(draft.usable().mean()),
         "motions": [
             {"ahead": ahead, "left": left, "turn_degrees": float(np.degrees(turn))}
-            for ahead, left, turn in fitted.motions.table().round(7).tolist()
+            for ahead, left, turn in draft.motions.table().round(7).tolist()
         ],
-        "field_of_view_degrees": round(fitted.scene.camera.field_of_view(), 2),
+        "field_of_view_degrees": round(draft.scene.camera.field_of_view(), 2),
         "decoder_mse": float(errors.mean()),
     }
     return codec.to(device).eval(), trajectories, notes

@@ -69,7 +69,7 @@ def _auto(corpus: Corpus, settings: Settings, device: torch.device) -> Represent
             found = train_survey(corpus, settings.survey, device)
         if not found.notes["survey"]["holds"]:
             raise NoSurvey(found.notes["survey"]["verdict"])
-    except NoSurvey as error:
+    except (NoSurvey, Diverged) as error:
         reason = f"Chose grwm, since the survey does not hold: {error}."
     else:
         progress.say(reason := f"Chose survey: {found.notes['survey']['verdict']}.")

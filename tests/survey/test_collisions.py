@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import shapely
+from scipy.ndimage import map_coordinates
+from shapely import affinity
+
+from worldclone.survey.collisions import fit_clearance
+from worldclone.survey.outlines import signed_area, simplify
+
+REACH = 12.0
+ROOM = shapely.box(-8, -7, 8, 7)
+PLANS = {
+    "round walker": (ROOM - shapely.box(-3, -8, 1, 2).buffer(0.5), 0.008),
+    "square walker, turned": (affinity.rotate(ROOM - shapely.box(-3, -2, 1, 2), 17), 0.008),
+    "slanted walls": (shapely.Polygon([(-8, -7), (8, -4), (5, 8), (-2, 3), (-7, 6)]), 0.008),
+    "round pillar": (ROOM - shapely.Point(1, 1).buffer(2.5), 0.015),
+}
+
+
+def steps(area, rng, count):
+    """Where unit steps from free points end, and whether that is free."""
+    starts = rng.uniform(-REACH, REACH, (count, 2))
+    starts = starts[shapely.contains_xy(area, starts)]
+    angles = rng.uniform(0, 2 * np.pi, len(starts))
+    ends = starts + np.c_[np.cos(angles), np.sin(angles)]
+    return ends, shapely.contains_xy(area, ends)
+
+
+def is_free(field, points):
+    places = (points[:, ::-1] + REACH) / (2 * REACH) * (len(field) - 1)
+    return map_coordinates(field, places.T, order=1, mode="nearest") > 0
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_walls_misjudge_few_contacts(name):
+    (area, allowed), rng = PLANS[name], np.random.default_rng(0)
+    points, free = steps(area, rng, 60_000)
+    points += rng.normal(0, 0.002, points.shape)
+    free[np.flatnonzero(free)[:3]] = False  # mislabelled, in the open
+    field = fit_clearance(points[free], points[~free], REACH)
+    points, free = steps(area, rng, 200_000)
+    assert (is_free(field, points) != free).sum() < allowed * (~free).sum()
+
+
+def test_the_unsurveyed_is_wall_even_if_nothing_ever_refused():
+    reached = np.random.default_rng(0).uniform(-4, 4, (3000, 2))
+    field = fit_clearance(reached, np.empty((0, 2)), REACH)
+    assert is_free(field, reached).all()
+    assert not is_free(field, np.array([[6.0, 0], [0, -6], [30, 30]])).any()
+
+
+def test_simplifying_restores_rounded_corners():
+    rounded = shapely.orient_polygons(shapely.box(0, 0, 10, 6).buffer(-0.4).buffer(0.4))
+    (ring,) = simplify([np.array(rounded.exterior.coords)[:-1]], 0.2)
+    assert len(ring) == 4
+    assert signed_area(ring) == pytest.approx(60, rel=0.03)

@@ -1,0 +1,89 @@
+"""Poses from frames and actions alone, against the simulator's own."""
+
+import io
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from worldclone import Episode, record
+from worldclone.data.writer import write_recording
+from worldclone.survey.discovery import NoSurvey, discover, stillness_levels
+from worldclone.survey.matching import match_frames
+from worldclone.survey.walks import Walks
+from worldclone.training.corpus import Corpus
+from worldclone.training.footage import read_footage
+
+
+def find(recording):
+    """The discovery, and the median distance in steps from the truth after a similarity."""
+    corpus = Corpus(recording, recording.size, with_poses=True)
+    footage = read_footage(corpus, 10**6)
+    torch.manual_seed(0)
+    found = discover(footage.small, footage.actions, footage.changes, len(corpus.action_numbers))
+    used = found.placed[found.walks.leg]
+    true = footage.poses[used, :2] @ [1, 1j] / recording.source["step"]
+    basis = np.c_[found.poses.position[used], np.ones(used.sum())]
+    assert used.mean() > 0.9
+    return found, np.median(np.abs(basis @ np.linalg.lstsq(basis, true)[0] - true))
+
+
+def test_every_kind_of_action_in_any_order_with_an_odd_turn(tmp_path):
+    moves = "strafe-left,right,noop,forward-left,backward,forward,left"
+    found, error = find(
+        record("maze3", tmp_path, episodes=50, steps=200, size=24, turn=23.0, moves=moves)
+    )
+    turn = np.exp(1j * np.radians(23))
+    assert np.allclose(np.degrees(found.motions.heading), [0, -23, 0, 23, 0, 0, 23], atol=0.25)
+    assert np.allclose(found.motions.position, [1j, 0, 0, turn, -1, 1, 0], atol=0.1)
+    assert error < 0.25
+    assert abs(found.yaw) < 0.2
+
+
+def test_lossy_frames_in_episodes_of_unequal_length(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def lossy(frame):
+        """With noise first, so that a refused step does not repeat its frame exactly."""
+        noisy = (frame + rng.normal(0, 2, frame.shape)).clip(0, 255).astype(np.uint8)
+        Image.fromarray(noisy).save(file := io.BytesIO(), "JPEG", quality=90)
+        return np.array(Image.open(file))
+
+    def spoiled(episode):
+        steps = rng.integers(1, 250)
+        frames = np.stack([lossy(frame) for frame in episode.frames[: steps + 1]])
+        return Episode(frames, episode.actions[:steps], episode.poses[: steps + 1])
+
+    clean = record("maze3", tmp_path / "clean", episodes=50, size=32, turn=17.0)
+    found, error = find(write_recording(tmp_path / "lossy", map(spoiled, clean), clean.source))
+    assert found.stillness > 0
+    assert error < 0.25
+
+
+def test_noise_has_no_map():
+    rng = np.random.default_rng(0)
+    actions = np.c_[np.full(20, -1), rng.integers(3, size=(20, 60))].flatten()
+    small = torch.from_numpy(rng.integers(256, size=(len(actions), 3, 16, 16), dtype=np.uint8))
+    torch.manual_seed(0)
+    with pytest.raises(NoSurvey):
+        discover(small, actions, np.full(len(actions), 100.0), 3)
+
+
+def test_lossless_frames_need_no_tolerance():
+    changes = np.random.default_rng(0).lognormal(3, 0.5, 5000) * (np.arange(5000) % 10 > 0)
+    assert stillness_levels(changes) == [0.0]
+
+
+def test_the_trees_find_what_brute_force_finds():
+    torch.manual_seed(0)
+    features = torch.rand(6000, 3) @ torch.randn(3, 32)
+    actions = np.where(np.arange(6000) % 100, 0, -1)
+    walks = Walks(actions, actions == 0, 1)
+    matches = match_frames(features, walks)
+    assert (walks.leg[matches[:, 0]] < walks.leg[matches[:, 1]]).all()
+    same_leg = torch.from_numpy(walks.leg[:, None] == walks.leg)
+    nearest = torch.cdist(features, features).masked_fill(same_leg, torch.inf).argmin(1)
+    found = set(map(tuple, matches.tolist()))
+    hits = [tuple(sorted(pair)) in found for pair in enumerate(nearest.tolist())]
+    assert np.mean(hits) > 0.97

@@ -1,0 +1,144 @@
+"""The pose methods from end to end, on a small maze."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from worldclone import InputError, evaluate, load, record, train
+from worldclone.data.writer import write_recording
+from worldclone.training.corpus import Corpus
+from worldclone.training.verdict import judge
+
+SIZE = {"size": 16, "turn": 23.0}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("pose")
+
+
+@pytest.fixture(scope="module")
+def data(folder):
+    return record(
+        "maze3", folder / "data", episodes=30, steps=200, moves="left,forward,right", **SIZE
+    )
+
+
+@pytest.fixture(scope="module")
+def unseen(folder):
+    return record(
+        "maze3", folder / "unseen", episodes=4, steps=80, seed=1, moves="left,forward,right", **SIZE
+    )
+
+
+@pytest.fixture(scope="module")
+def clone(data, folder):
+    train(data, folder / "auto", preset="tiny")
+    return load(folder / "auto")
+
+
+def rollout_share(clone, unseen):
+    """The median rollout's error, as a share of the mean frame's."""
+    results = evaluate(clone, unseen, windows=8, long_rollouts=0, probe_frames=0)
+    median = results["clones"][0]["rollout_mse"]["median"]
+    return median / results["baselines"]["mean_frame"]["mean"]
+
+
+def test_auto_surveys_a_maze(clone, unseen):
+    assert (clone.info.method, clone.info.dynamics) == ("survey", "motion")
+    assert "held-out" in clone.info.notes["reason"]
+    found = clone.info.notes["survey"]
+    assert np.allclose([m["turn_degrees"] for m in found["motions"]], [23, 0, -23], atol=0.05)
+    assert rollout_share(clone, unseen) < 0.15
+
+
+def test_the_survey_does_not_read_poses(clone, data, folder):
+    blind = write_recording(folder / "blind", (replace(e, poses=None) for e in data), data.source)
+    train(blind, folder / "blind-auto", preset="tiny")
+    files = [folder / name / "clone.safetensors" for name in ("auto", "blind-auto")]
+    assert files[0].read_bytes() == files[1].read_bytes()
+    with pytest.raises(InputError, match="needs true poses"):
+        train(blind, folder / "blind-oracle", method="oracle", preset="tiny")
+
+
+def test_the_encoder_is_causal_and_needs_one_frame(clone, unseen):
+    frames, actions = unseen[0].frames[None], unseen[0].actions[None]
+    latents = clone.encode(frames, actions)
+    for count in (1, 6, 20):
+        early = clone.encode(frames[:, :count], actions[:, : count - 1])
+        assert np.allclose(early, latents[:, :count], atol=1e-4)
+    errors = np.square((clone.decode(latents) / 1.0 - frames) / 127.5).mean((0, 2, 3, 4))
+    assert np.median(errors) < 0.01
+    assert errors[0] < 0.02
+
+
+def test_confidence_falls_on_frames_of_another_world(clone, unseen):
+    frames, actions = unseen[1].frames[None, :15], unseen[1].actions[None, :14]
+    assert clone.confidence(frames, actions)[0] > 0.8
+    assert clone.confidence(frames[:, :, ::-1], actions)[0] < 0.2
+
+
+def test_no_walk_leaves_the_map(clone, unseen):
+    state = clone.start(unseen[0].frames[None, :15], unseen[0].actions[None, :14])[[0] * 64]
+    actions = np.random.default_rng(0).choice(3, (64, 1500), p=[0.15, 0.75, 0.1])
+    positions = clone.run(state, actions)[0][..., :2]
+    extent = clone.codec.view_poses[:, :2].abs().amax(0).cpu().numpy()
+    assert (np.abs(positions).max((0, 1)) < extent + 1).all()
+    assert (np.abs(positions).max((0, 1)) > extent - 1).all()
+
+
+def test_a_torn_map_is_not_confirmed(clone, data, folder):
+    held_out = Corpus(data, data.size).held_out()
+    assert judge(clone.codec, held_out, 1.0)["holds"]
+    torn = load(folder / "auto").codec
+    with torch.no_grad():
+        corners = torn.scene.walls.corners
+        corners[corners[:, 0] > 0] += 0.25
+    assert not judge(torn, held_out, 1.0)["holds"]
+
+
+def test_the_oracle_takes_poses_whose_y_and_heading_run_the_other_way(data, unseen, folder):
+    mirrored = (replace(e, poses=e.poses * (3, -3, -1) + (5, 5, 1)) for e in data)
+    recording = write_recording(folder / "mirrored", mirrored)
+    oracle = train(recording, folder / "oracle", method="oracle", preset="tiny")
+    assert rollout_share(oracle, unseen) < 0.15
+
+
+def test_the_oracle_runs_with_diffusion(data, unseen, folder):
+    short = {"survey": {name: {"schedule": {"steps": 2}} for name in ("flat", "textured")}}
+    train(data, folder / "df", method="oracle", dynamics="df", preset="tiny", config=short)
+    frames, actions = unseen[0].frames[None, :2], unseen[0].actions[None, :4]
+    assert load(folder / "df").rollout(frames, actions).shape == (1, 3, 16, 16, 3)
+
+
+def test_auto_falls_back_where_steps_slip(data, folder):
+    """One step in eight is made but not recorded, so no action is one rigid motion."""
+
+    def slipping(episode):
+        kept = np.flatnonzero(np.arange(len(episode) + 1) % 8 != 7)
+        return replace(
+            episode, frames=episode.frames[kept], actions=episode.actions[kept[:-1]], poses=None
+        )
+
+    recording = write_recording(folder / "slipping", map(slipping, data))
+    fallen = train(recording, folder / "fallen", preset="tiny", dynamics="motion")
+    assert fallen.info.method == "grwm"
+    assert "does not hold" in fallen.info.notes["reason"]
+
+
+@pytest.mark.parametrize("steps", [1, 40])
+def test_too_little_data(data, folder, steps):
+    short = replace(
+        data[0], frames=data[0].frames[: steps + 1], actions=data[0].actions[:steps], poses=None
+    )
+    recording = write_recording(folder / f"short-{steps}", [short])
+    assert train(recording, folder / f"auto-{steps}", preset="tiny").info.method == "grwm"
+    with pytest.raises(InputError, match="cannot be surveyed"):
+        train(recording, folder / f"survey-{steps}", method="survey", preset="tiny")
+
+
+def test_motion_needs_poses(data, folder):
+    with pytest.raises(InputError, match="motion needs poses"):
+        train(data, folder / "never", method="grwm", dynamics="motion")
