@@ -67,6 +67,8 @@ class CloneState:
     """Where B walkers are. Stepping never changes a state, so it can be kept and branched."""
 
     tensors: State
+    confidence: Floats | None = None
+    """(B,) as `Clone.confidence`, in a state that comes straight from `start`."""
 
     @property
     def latent(self) -> Floats:
@@ -127,15 +129,15 @@ class Clone:
     @torch.inference_mode()
     def confidence(self, frames: ArrayLike, actions: ArrayLike) -> Floats | None:
         """(B,) from 0 to 1: how sure the encoder is of the last pose. None for latent methods."""
-        _, confidence = self.codec.context(*self._context(frames, actions))
-        return None if confidence is None else confidence.cpu().numpy()
+        return self.start(frames, actions).confidence
 
     @torch.inference_mode()
     def start(self, frames: ArrayLike, actions: ArrayLike, seed: int = 0) -> CloneState:
         """(B, C, H, W, 3), (B, C-1) → the state at the last frame."""
         pictures, indices = self._context(frames, actions)
-        latents, _ = self.codec.context(pictures, indices)
-        return CloneState(self.dynamics.start(latents, indices, seed))
+        latents, sure = self.codec.context(pictures, indices)
+        confidence = None if sure is None else sure.cpu().numpy()
+        return CloneState(self.dynamics.start(latents, indices, seed), confidence)
 
     @torch.inference_mode()
     def spawn(self, count: int = 1, seed: int = 0) -> CloneState:
@@ -290,5 +292,5 @@ def load(path: PathLike, device: str | torch.device | None = None) -> Clone:
 def _checksum(tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name in sorted(tensors):
-        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy())
+        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()

@@ -13,7 +13,7 @@ from worldclone.evaluation import metrics
 from worldclone.evaluation.alignment import POSE_METHODS, Similarity, align, as_points, step_length
 from worldclone.evaluation.heldout import HeldOut, Window
 from worldclone.evaluation.probe import Sample, encode_sample, probe_mse
-from worldclone.evaluation.rollouts import Rollout, confidences, roll_out
+from worldclone.evaluation.rollouts import Rollout, roll_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def measure(name: str, clone: Clone, exam: Exam) -> Measured:
         **info.model_dump(mode="json", include={"method", "dynamics", "preset", "size", "notes"}),
         "rollout_mse": exam.summarise(np.array([rollout.errors for rollout in rollouts])),
         "faithful_horizon": _faithful_horizon(name, clone, exam),
-        "confidence": _confidence(clone, exam),
+        "confidence": _confidence(rollouts),
         "probe_mse": None,
         "position_error": None,
     }
@@ -95,11 +95,10 @@ def _faithful_horizon(name: str, clone: Clone, exam: Exam) -> dict[str, Any] | N
     return metrics.faithful_horizon(steps, [window.steps for window in exam.long_windows])
 
 
-def _confidence(clone: Clone, exam: Exam) -> dict[str, Any] | None:
-    values = confidences(clone, exam.held, exam.windows, exam.context)
-    if values is None:
+def _confidence(rollouts: list[Rollout]) -> dict[str, Any] | None:
+    if rollouts[0].confidence is None:
         return None
-    values = np.nan_to_num(values.astype(float))
+    values = np.nan_to_num(np.array([rollout.confidence for rollout in rollouts], float))
     return {
         "mean": float(values.mean()),
         "lowest": float(values.min()),

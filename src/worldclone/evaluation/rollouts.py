@@ -22,6 +22,7 @@ class Rollout:
     """What a clone made of one window."""
 
     errors: list[float] = field(default_factory=list)
+    confidence: float | None = None
     shown: list[Floats] = field(default_factory=list)
     """The latents at `shown_steps`: pictures show the very rollout that was measured."""
 
@@ -45,6 +46,9 @@ def roll_out(
     for first in range(0, len(windows), BATCH_WINDOWS):
         batch = slice(first, first + BATCH_WINDOWS)
         state = clone.start(*held.clips(windows[batch], context, clone.info.size), seed + first)
+        if state.confidence is not None:
+            for rollout, sure in zip(rollouts[batch], state.confidence.tolist(), strict=True):
+                rollout.confidence = sure
         live = list(zip(windows[batch], rollouts[batch], strict=True))
         done = 0
         while live:
@@ -77,20 +81,6 @@ def trivial_errors(held: HeldOut, windows: Sequence[Window], context: int) -> di
         mean.append(frame_errors(held.mean_frame, frames[1:]))
         last.append(frame_errors(frames[0], frames[1:]))
     return {"mean_frame": np.array(mean), "last_frame": np.array(last)}
-
-
-def confidences(
-    clone: Clone, held: HeldOut, windows: Sequence[Window], context: int
-) -> Floats | None:
-    """(windows,): how sure the encoder is of each start, where it can say."""
-    parts = []
-    for first in range(0, len(windows), BATCH_WINDOWS):
-        batch = windows[first : first + BATCH_WINDOWS]
-        part = clone.confidence(*held.clips(batch, context, clone.info.size))
-        if part is None:
-            return None
-        parts.append(part)
-    return np.concatenate(parts)
 
 
 def _actions(held: HeldOut, window: Window, frame: int, count: int) -> Actions:

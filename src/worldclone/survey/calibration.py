@@ -42,7 +42,7 @@ def calibrate(walks: Walks, matches: Indices, rough_turns: Floats) -> Calibratio
     surplus = (counts[2] - counts[0]) - (counts[3] - counts[1])
     ratios = _turn_ratios(surplus, rough_turns)
     # Multiples of the right turn close the headings too. Only the positions tell them apart.
-    sizes = _turn_sizes(surplus @ ratios, np.abs(rough_turns @ ratios / (ratios @ ratios)))
+    sizes = _turn_sizes(surplus @ ratios, abs(float(rough_turns @ ratios / (ratios @ ratios))))
     candidates = [_refine_turns(surplus, ratios * size) for size in sizes]
     # An action that no wall ever refuses most likely stays on the spot. Assuming so steadies the
     # fit where many matches are wrong, so it is given up only for a clearly better one.

@@ -11,8 +11,9 @@ from worldclone.models.scene.decoder import SceneDecoder, SceneShape
 from worldclone.survey.locator import Bank, Locator, Usual
 from worldclone.survey.walks import Poses, Walks
 
-RELOCATE_AT = (1, 2, 4, 8, 15, 45)
-"""`encode` looks for the walker when it has this many frames, and reckons on in between."""
+RELOCATE_AT = {1: 0, 3: 0, 7: 0, 15: 3, 45: 2}
+"""When `encode` has this many frames it locates the walker, with this many rounds of polish. In
+between it reckons on."""
 CHECK_EVERY = 16
 """Later it looks again only if the frames stop fitting."""
 LONGEST_CONTEXT = 256
@@ -72,7 +73,10 @@ class PoseCodec(Codec):
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
         locator = self._locator()
         latents = np.empty((*frames.shape[:2], 4), np.float32)
-        counts = [*RELOCATE_AT, *range(RELOCATE_AT[-1] + CHECK_EVERY, frames.shape[1], CHECK_EVERY)]
+        counts = [
+            *RELOCATE_AT,
+            *range(max(RELOCATE_AT) + CHECK_EVERY, frames.shape[1], CHECK_EVERY),
+        ]
         for row, (own, taken) in enumerate(zip(frames, actions, strict=True)):
             local, features = self._reckon(own, taken)
             start = local.at(slice(1))
@@ -82,7 +86,14 @@ class PoseCodec(Codec):
                 last = slice(max(0, count - 3), count)
                 if count in RELOCATE_AT or not locator.fits(own[last], start.then(local.at(last))):
                     known = slice(0 if count in RELOCATE_AT else count - CHECK_EVERY, count)
-                    start, _ = locator.locate(own[known], features[known], local.at(known))
+                    guess = start if count > 1 else None
+                    start, _ = locator.locate(
+                        own[known],
+                        features[known],
+                        local.at(known),
+                        guess,
+                        RELOCATE_AT.get(count, 2),
+                    )
                 span = slice(count - 1, following - 1)
                 latents[row, span] = start.then(local.at(span)).latents()
         return torch.from_numpy(latents).to(frames.device)

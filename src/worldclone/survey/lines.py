@@ -95,7 +95,7 @@ class LineFit:
     def _costs(self, lines: Lines, softness: float) -> Floats:
         """(edges,) the negative log likelihood of each wall's points."""
         chances = MISLABELLED + (1 - MISLABELLED) * expit(self._margins(lines, softness))
-        return np.bincount(self.edge, -np.log(chances), len(self.angles))
+        return np.bincount(self.edge, -np.log(chances), len(self.angles)).astype(float)
 
     def _solve(self, lines: Lines, directions: Indices, offsets: Indices, softness: float) -> Lines:
         """Robust logistic regression. Edges with equal labels share that parameter's change."""
@@ -108,7 +108,7 @@ class LineFit:
             trust = right / (right + MISLABELLED)
             normals = lines.normals()
             # Each wall is also held at both ends, which bounds a step where points are few.
-            reach = np.outer([-0.5, 0.5], self.lengths) + cross(normals, self.middles)
+            reach = np.outer([-0.5, 0.5], self.lengths + 1) + cross(normals, self.middles)
             levers = np.append(cross(normals[edge], self.points[close]), reach)
             edges = np.append(edge, np.tile(np.arange(len(normals)), 2))
             rows = np.tile(np.arange(len(edges)), 2)
@@ -144,7 +144,9 @@ def _collinear(lines: Lines, candidates: Mask) -> Indices:
     facing = np.round((lines.angle - lines.angle[np.argmax(candidates)]) / (np.pi / 2)) % 4
     keys = np.where(candidates, facing * 1e6 + lines.offset, -1e6 * (1 + np.arange(len(facing))))
     order = np.argsort(keys)
-    return np.cumsum(np.diff(keys[order], prepend=-np.inf) > 0.04)[np.argsort(order)]
+    return np.cumsum(np.diff(keys[order], prepend=-np.inf) > 0.04, dtype=np.int64)[
+        np.argsort(order)
+    ]
 
 
 def _group_mean(values: Floats, groups: Indices, weights: Floats) -> Floats:

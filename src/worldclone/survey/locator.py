@@ -78,9 +78,19 @@ class Locator:
             for count in {look.rows for look in (*SEARCH, FINISH)}
         }
 
-    def locate(self, frames: Tensor, features: Tensor, local: Poses) -> tuple[Poses, float]:
+    def locate(
+        self,
+        frames: Tensor,
+        features: Tensor,
+        local: Poses,
+        guess: Poses | None = None,
+        rounds: int = 4,
+    ) -> tuple[Poses, float]:
         """Frames (C, H, W, 3) at `local` poses → the start (1,) they are counted from, and the
-        confidence, which falls if they fit badly or fit another place as well."""
+        confidence, which falls if they fit badly or fit another place as well.
+
+        A `guess` at the start that fits well spares the search. `rounds` bounds the last polish.
+        """
         _, fresh = np.unique(local.table().round(4), axis=0, return_index=True)
         fresh.sort()
         # Corrections turn about the middle of the walk, where they disturb each other least.
@@ -88,15 +98,20 @@ class Locator:
         local = middle.inverse().then(local.at(fresh))
         compare = cache(partial(self._comparison, frames[fresh], local))
 
-        found = self._search(compare, frames[fresh], features[fresh], local)
+        usual, found = self.usual.error(frames[fresh]), None
+        if guess is not None:
+            table = guess.then(middle).table()
+            found = Guesses(table, self.first_probes[None] / 10, compare(SEARCH[-1]).errors(table))
+        if found is None or found.errors[0] > SURE * usual:
+            found = self._search(compare, frames[fresh], features[fresh], local)
         errors = compare(FINISH).errors(found.table) if len(found.table) > 1 else found.errors
         best = found.at(np.argsort(errors)[:1])
-        for _ in range(4):
+        for _ in range(rounds):
             before, best = best, compare(FINISH).polish(best)
             if np.abs((best.table - before.table) * (1, 1, self.depth)).max() < SETTLED:
                 break
         rivals = ((errors.min() / errors) ** 12).sum()
-        fit = 1 / (1 + (best.errors[0] / (FITTING * self.usual.error(frames[fresh]))) ** 4)
+        fit = 1 / (1 + (best.errors[0] / (FITTING * usual)) ** 4)
         return Poses.of(best.table).then(middle.inverse()), float(fit / rivals)
 
     def fits(self, frames: Tensor, poses: Poses) -> bool:
@@ -147,7 +162,9 @@ class Locator:
         _, _, hits = self.scene.cast(torch.from_numpy(poses).to(comparison.target), comparison.view)
         normals = hits.normals[torch.arange(len(best)), hits.depths.argmin(1)].cpu().numpy()
         shifts = np.outer(normals @ np.array([1j, -1]), SCAN * self.bank.noise)
-        starts = (best[:, None] + Poses(shifts, 0 * shifts.real).table()).reshape(-1, 3)
+        starts = (
+            best[:, None] + np.stack([shifts.real, shifts.imag, 0 * shifts.real], -1)
+        ).reshape(-1, 3)
         order = np.argsort(comparison.errors(starts), kind="stable")[: len(starts) // 4]
         return starts[order[_apart(starts[order], self.depth, 0.8 * self.bank.noise)][:8]]
 

@@ -1,16 +1,18 @@
 """Outlines of areas on the ground: rings of corners (n, 2) with the area on their left."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import shapely
 from contourpy import contour_generator
+from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
 from worldclone.data.episode import Floats
 
-Rings = list[Floats]
+Rings = list[NDArray[Any]]
 Veto = Callable[[Floats, Floats], bool]
 """Whether one stretch of outline may give way to another with the same ends."""
 
@@ -114,6 +116,5 @@ def _cuts(ring: Floats, tolerance: float) -> tuple[Floats, Floats]:
         growth = forth[:, None] * arriving
         # Half its height: of two cuts, the one that keeps long edges where they are wins.
         tip = np.maximum(np.abs(cross(growth, leaving)) / length / 2, length / 8)
-        blunt = (arriving * beyond).sum(1) > -0.7 * np.roll(length, 1) * np.roll(length, -1)
-        tip = np.where(blunt & (forth > -0.5) & (back > -0.5) & np.isfinite(tip), tip, np.inf)
+        tip = np.where((forth > -0.5) & (back > -0.5) & np.isfinite(tip), tip, np.inf)
     return np.stack([bulge, tip]), ring + growth

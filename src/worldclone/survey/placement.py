@@ -60,7 +60,7 @@ class ViewMap:
         proposal, frame = np.nonzero(self.keys[cells] == keys)
         gaps = self.means[cells[proposal, frame]] - features[frame]
         votes = VOTES[(np.einsum("nd,nd->n", gaps, gaps)[:, None] < radii[frame]).sum(1)]
-        return np.bincount(proposal, votes * weights[frame], len(keys))
+        return np.bincount(proposal, votes * weights[frame], len(keys)).astype(float)
 
 
 def _cells(poses: Poses, side: float) -> Indices:
@@ -116,7 +116,7 @@ class Placer:
             agreement = float(evidence.clip(min=0).sum() / lengths.sum())
             gain = agreement - best.agreement
             if gain > 0:
-                best = Layout(Poses(*map(np.copy, starts)), placed.copy(), self.motions, agreement)
+                best = Layout(starts.at(np.arange(legs)), placed.copy(), self.motions, agreement)
             if gain < 0.002 or not placed.any():
                 break
             support = (evidence + clarity) / lengths

@@ -49,7 +49,7 @@ def propose(
                 rotation = product / abs(product)
         same = (rotations[:found] * rotation.conjugate()).real > near
         same &= np.abs(shifts[:found] + rotations[:found] * centre - target) < 1.5 * tolerance
-        slot = np.argmax(same) if same.any() else found
+        slot = int(np.argmax(same)) if same.any() else found
         if slot == found or agreeing > support[slot]:
             shifts[slot], rotations[slot] = target - rotation * centre, rotation
             support[slot] = agreeing

@@ -131,7 +131,9 @@ def train_motion(codec: PoseCodec, trajectories: list[Walk]) -> MotionDynamics:
 
     # Some worlds test where a step ends, and others the whole way there.
     model = min(build(1), build(SWEPT_CHECKS), key=mistakes)
-    visits, _, _ = np.histogram2d(*after[:, 1::-1].T, VISIT_CELLS, [(-reach, reach)] * 2)
+    visits, _, _ = np.histogram2d(
+        after[:, 1], after[:, 0], np.linspace(-reach, reach, VISIT_CELLS + 1)
+    )
     model.visits.copy_(torch.from_numpy(visits))
     gap = np.full((1, 2), np.nan)
     paths = np.concatenate([part for walk, _ in trajectories[:12] for part in (walk[:, :2], gap)])

@@ -31,17 +31,17 @@ class Texture(Config):
     """3 for colour, 1 for brightness."""
     length: PositiveInt
     height: PositiveInt
-    band: float = Field(1.0, gt=0, le=1)
+    band: float = Field(default=1.0, gt=0, le=1)
     """The share of the wall's height that it covers. Close up, only eye level is in view."""
 
 
 class SceneShape(Config):
     """Resolutions count cells across the whole map, whatever its size."""
 
-    rays_per_column: float = Field(2.0, ge=1)
+    rays_per_column: float = Field(default=2.0, ge=1)
     max_rays: PositiveInt = 96
     """Wide frames get fewer rays per column, down to one."""
-    max_walls: int = Field(768, ge=16)
+    max_walls: int = Field(default=768, ge=16)
     code_channels: PositiveInt = 8
     code_lengths: tuple[PositiveInt, ...] = (768, 6144)
     textures: tuple[Texture, ...] = (

@@ -1,6 +1,7 @@
 """The part of the decoder that assumes nothing about shape."""
 
 import math
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -78,7 +79,7 @@ class Veil(nn.Module):
             ]
         )
         hidden = self.network[:-1](inputs.flatten(1).T)
-        last = self.network[-1]
+        last = cast(nn.Linear, self.network[-1])
         weight = last.weight.view(4, self.height, -1)[:, rows].flatten(0, 1)
         bias = last.bias.view(4, -1)[:, rows].reshape(-1, 1)
         opacity, paint = torch.addmm(bias, weight, hidden.T).view(4, -1, *walls.shape).split([1, 3])
