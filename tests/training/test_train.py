@@ -7,8 +7,8 @@ import worldclone
 from worldclone import InputError
 from worldclone.models.direct import DirectDynamics
 from worldclone.training import latent
+from worldclone.training.methods import DYNAMICS
 from worldclone.training.settings import load_settings
-from worldclone.training.train import DYNAMICS
 
 FILE = "clone.safetensors"
 STAGES = ("autoencoder", "diffusion", "direct")
