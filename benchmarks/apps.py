@@ -27,7 +27,7 @@ from worldclone.apps.play.server import Server
 REFERENCE_TARGET, MEMORY_MAZE_TARGET = 100, 25  # ratios
 VECTOR_TARGET, UNDRAWN_TARGET = 3000, 1_000_000  # steps a second
 KEY_TARGET_MS, PLAN_TARGET_S = 30, 1
-REACHED_TARGETS = {0: 0.9, 16: 0.98}  # by the steps between plans
+REACHED_TARGETS = {0: 0.9, 32: 0.98}  # by the steps between plans
 COPIES, STEPS, ROLLOUT_STEPS, KEY_PRESSES, PLANS = 256, 200, 1000, 30, 3
 UNDRAWN_WALKERS = {"motion": 8192}
 
@@ -121,9 +121,11 @@ def speeds(
 
 def reached(clone: worldclone.Clone, trials: int) -> dict[str, Any]:
     return {
-        f"reached_replan_{replan}": at_least(
-            worldclone.navigate(clone, trials=trials, replan=replan)["reached"], target
+        f"reached_replan_{replan}_goal_frames_{frames}": at_least(
+            worldclone.navigate(clone, trials=trials, replan=replan, goal_frames=frames)["reached"],
+            target,
         )
+        for frames in (1, reference.CONTEXT)
         for replan, target in REACHED_TARGETS.items()
     }
 

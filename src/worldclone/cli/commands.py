@@ -305,6 +305,7 @@ def navigate(
     clone: OneClone,
     trials: Annotated[int, Option(help="How many pairs of a start and a goal.")] = 100,
     replan: Annotated[int, Option(help="Plan anew after so many steps; 0 for never.")] = 0,
+    goal_frames: Annotated[int, Option(help="Show each goal as a walk that ends there.")] = 1,
     max_steps: MaxSteps = 200,
     seed: Annotated[int, Option(help="Fixes the starts and the goals.")] = 0,
     trust: Trust = False,
@@ -312,7 +313,13 @@ def navigate(
 ) -> None:
     """Plan to random goal pictures in the clone, and walk the plans in the real world."""
     results = worldclone.navigate(
-        clone, trials=trials, replan=replan, max_steps=max_steps, seed=seed, trust=trust
+        clone,
+        trials=trials,
+        replan=replan,
+        goal_frames=goal_frames,
+        max_steps=max_steps,
+        seed=seed,
+        trust=trust,
     )
     (output.show_json if as_json else output.show_trials)(results)
 

@@ -15,6 +15,8 @@ from worldclone.evaluation.table import protocol_line, table
 if TYPE_CHECKING:
     from worldclone.data.recording import Recording
 
+DOUBTFUL = 0.5
+
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -58,6 +60,12 @@ def show_plan(plan: dict[str, Any]) -> None:
         f"{len(plan['actions'])} steps. The clone expects to end at an MSE of "
         f"{plan['goal_mse']:.4f} from the goal picture."
     )
+    for view, confidence in plan["confidence"].items():
+        if confidence < DOUBTFUL:
+            console.print(
+                f"It is unsure where the {view} is (confidence {confidence:.2f}). "
+                "An episode that ends there would tell it more."
+            )
 
 
 def show_trials(results: dict[str, Any]) -> None:

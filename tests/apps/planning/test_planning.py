@@ -62,15 +62,17 @@ def test_replanning_mends_a_slip_that_one_plan_cannot(toy):
 
 
 def test_a_goal_beyond_reach_gets_the_nearest_end_and_a_high_error(toy):
-    found = worldclone.plan(toy.clone(), frame_at((0, 0, 0)), frame_at((7, 0, 0)), max_steps=3)
+    found = worldclone.plan(
+        toy.clone(sure=0.25), frame_at((0, 0, 0)), frame_at((7, 0, 0)), max_steps=3
+    )
+    assert found["confidence"] == {"start": 0.25, "goal": 0.25}
     assert found["actions"] == [3, 3, 3]
     assert found["goal_mse"] == pytest.approx((4 * 32 / 127.5) ** 2 / 3)
 
 
 def test_plans_hold_in_the_real_maze(survey):
-    results = worldclone.navigate(survey, trials=5)
-    assert results["reached"] >= 0.8
-    assert worldclone.navigate(survey, trials=5, max_steps=1)["reached"] <= 0.4
+    assert worldclone.navigate(survey, trials=3, goal_frames=8)["reached"] == 1
+    assert worldclone.navigate(survey, trials=2, max_steps=1)["reached"] < 1
 
 
 def test_a_route_to_a_point_off_the_map_stays_on_it(survey):

@@ -64,7 +64,7 @@ def _glance(frames: Frames) -> Floats:
     return resize(frames, (GLANCE_PIXELS, GLANCE_PIXELS)) / 127.5
 
 
-def frame_space(size: Size) -> spaces.Box:
+def frame_space(size: Size) -> spaces.Space[Any]:
     return spaces.Box(0, 255, (*size, 3), np.uint8)
 
 

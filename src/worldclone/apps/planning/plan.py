@@ -58,6 +58,11 @@ def plan(
         "actions": actions,
         "names": [names.get(action, str(action)) if names else str(action) for action in actions],
         "goal_mse": found.error,
+        "confidence": {
+            name: state.confidence.item()
+            for name, state in (("start", found.start), ("goal", planner.goal))
+            if state.confidence is not None
+        },
     }
 
 

@@ -31,17 +31,18 @@ class Planner:
     def __init__(self, clone: Clone, goal: Episode | Frames, seed: int = 0) -> None:
         self.clone, self.seed, self._search = clone, seed, map_search(clone)
         goal = self._clip(goal)
-        self._latent = self._locate(goal).latent[0]
+        self.goal = self._locate(goal)
         self.picture = resize(goal.frames[-1], clone.info.size)
 
     def plan(self, seen: Episode | Frames, max_steps: int = MAX_STEPS) -> Plan:
         """From the last frame of `seen`."""
         require_whole("max_steps", max_steps, 1, LONGEST_PLAN)
         start = self._locate(self._clip(seen))
+        goal = self.goal.latent[0]
         if self._search:
-            actions = self._search(start, Place(self._latent[:2], self._latent[2:]), max_steps)
+            actions = self._search(start, Place(goal[:2], goal[2:]), max_steps)
         else:
-            actions = beam_search(self.clone, start, self._latent, self._errors, max_steps)
+            actions = beam_search(self.clone, start, goal, self._errors, max_steps)
         _, end = self.clone.run(start, actions[None])
         return Plan(actions, start, float(self._errors(self.clone.decode(end))[0]))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from worldclone import progress
-from worldclone.apps.planning.planner import MAX_STEPS, Planner
+from worldclone.apps.planning.planner import CONTEXT_FRAMES, MAX_STEPS, Planner
 from worldclone.apps.real import as_clone, real_world
 from worldclone.clone import Clone
 from worldclone.data.episode import Frames
@@ -24,6 +24,7 @@ def navigate(
     *,
     trials: int = 100,
     replan: int = 0,
+    goal_frames: int = 1,
     max_steps: int = MAX_STEPS,
     seed: int = 0,
     trust: bool = False,
@@ -31,7 +32,9 @@ def navigate(
     """Go from random places to random goal pictures in the clone's real world.
 
     The planner sees frames alone. True poses only say whether it ended within half a cell.
+    With more `goal_frames`, a goal is given by the end of a walk that leads there.
     """
+    require_whole("goal_frames", goal_frames, 1, CONTEXT_FRAMES)
     require_whole("trials", trials, 1)
     require_whole("seed", seed, 0)
     clone = as_clone(clone)
@@ -39,13 +42,16 @@ def navigate(
         if not isinstance(world, PlanarWorld):
             raise InputError(clone, "its world has no poses to judge by", "Use `worldclone plan`.")
         outcomes = [
-            _trial(clone, world, np.random.default_rng([seed, trial]), replan, max_steps)
+            _trial(
+                clone, world, np.random.default_rng([seed, trial]), goal_frames, replan, max_steps
+            )
             for trial in progress.track(range(trials), "navigating")
         ]
         distances, steps, seconds = np.array(outcomes).T
         return {
             "trials": trials,
             "replan": replan,
+            "goal_frames": goal_frames,
             "reached": float((distances < 0.5).mean()),
             "median_distance_cells": float(np.median(distances)),
             "median_steps": float(np.median(steps)),
@@ -55,10 +61,15 @@ def navigate(
 
 
 def _trial(
-    clone: Clone, world: PlanarWorld, rng: np.random.Generator, replan: int, max_steps: int
+    clone: Clone,
+    world: PlanarWorld,
+    rng: np.random.Generator,
+    goal_frames: int,
+    replan: int,
+    max_steps: int,
 ) -> tuple[float, int, float]:
     """How far from the goal the walker ended, its steps, and the time spent outside the world."""
-    goal, target = world.reset(rng), world.pose
+    goal, target = world.episode(rng, goal_frames - 1, "explore"), world.pose
     seen = world.episode(rng, START_STEPS, "explore")
     started = perf_counter()
 

@@ -184,13 +184,10 @@ class SceneDecoder(nn.Module):
         return (self(poses, view) * 127.5 + 128).clamp(0, 255).permute(2, 1, 3, 0).to(torch.uint8)
 
     def _surfaces(self) -> pixels.Surfaces:
-        return pixels.Surfaces(
-            *_arrays(self.log_heights, self.texture_span),
-            np.array([level.band for level in self.shape.textures], np.float32),
-            _arrays(*self.textures.parameters()),
-            _arrays(*self.planes.parameters()),
-            *_arrays(self.plane_gains, self.row_colours),
-        )
+        bands = np.array([level.band for level in self.shape.textures], np.float32)
+        grids = _arrays(*self.textures.parameters()), _arrays(*self.planes.parameters())
+        others = _arrays(self.log_heights, self.texture_span, self.plane_gains, self.row_colours)
+        return pixels.Surfaces(bands, *grids, *others)
 
     def _sights(self, poses: Tensor, view: View) -> pixels.Sights:
         origins, ahead, hits = self.cast(poses, view)

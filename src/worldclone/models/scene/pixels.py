@@ -43,11 +43,11 @@ class Lens(NamedTuple):
 class Surfaces(NamedTuple):
     """The decoder's parameters, under its names for them."""
 
-    log_heights: Values
-    texture_span: Values
     bands: Values
     textures: tuple[Values, ...]
     planes: tuple[Values, ...]
+    log_heights: Values
+    texture_span: Values
     plane_gains: Values
     row_colours: Values
 
@@ -77,7 +77,7 @@ def _cell(place: np.float32, count: int) -> tuple[np.uint32, np.uint32, np.float
     last = np.float32(count - 1)
     index = _clamp((place + ONE) * HALF * last, ZERO, last)
     first = np.uint32(index)
-    return first, np.uint32(min(first + 1, count - 1)), index - np.float32(first)
+    return first, np.uint32(min(index + ONE, last)), index - np.float32(first)
 
 
 @numba.njit(inline="always")
