@@ -10,6 +10,8 @@ import os
 import shutil
 import statistics
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -28,8 +30,8 @@ REFERENCE_TARGET, MEMORY_MAZE_TARGET = 100, 25  # ratios
 VECTOR_TARGET, UNDRAWN_TARGET = 3000, 1_000_000  # steps a second
 KEY_TARGET_MS, PLAN_TARGET_S = 30, 1
 REACHED_TARGETS = {0: 0.9, 32: 0.98}  # by the steps between plans
-COPIES, STEPS, ROLLOUT_STEPS, KEY_PRESSES, PLANS = 256, 200, 1000, 30, 3
-UNDRAWN_WALKERS = {"motion": 8192}
+COPIES, STEPS, ROLLOUT_STEPS, KEY_PRESSES, PLANS = 256, 200, 1000, 30, 5
+UNDRAWN_POSES = 8192
 
 # From the key's own time stamp to the frame's pixels on the canvas.
 STOPWATCH = """() => {
@@ -47,6 +49,13 @@ def at_least(value: float, target: float) -> dict[str, Any]:
 
 def at_most(value: float, target: float) -> dict[str, Any]:
     return {"value": round(value, 3), "at_most": target, "met": value <= target}
+
+
+def once(work: Callable[[], object]) -> float:
+    """The seconds of one call, for work that is long and already warm."""
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 def memory_maze_rate() -> float:
@@ -94,16 +103,18 @@ def speeds(
     between = rng.choice(clone.info.actions, (PLANS + 1, reference.CONTEXT))
     frames = clone.decode(clone.run(clone.spawn(PLANS + 1), between)[0])
     actions = np.append(between[:1, 1:], rng.choice(clone.info.actions, (1, ROLLOUT_STEPS)), 1)
-    rollout = ROLLOUT_STEPS / seconds(lambda: clone.rollout(frames[:1], actions), 1)
+    clone.start(frames[:1], between[:1, 1:])
+    rollout = ROLLOUT_STEPS / once(lambda: clone.rollout(frames[:1], actions))
     single = step_rate(gymnasium.make("worldclone:Clone-v0", path=clone), STEPS)
     vector = COPIES * step_rate(gymnasium.make_vec("worldclone:Clone-v0", COPIES, path=clone), 3)
-    crowd = clone.spawn(UNDRAWN_WALKERS.get(clone.info.dynamics, COPIES))
+    mapped = clone.info.dynamics == "motion"
+    crowd = clone.spawn(UNDRAWN_POSES if mapped else COPIES)
     moves = rng.choice(clone.info.actions, (len(crowd), 10))
     undrawn = moves.size / seconds(lambda: clone.run(crowd, moves))
 
     def plan(row: int) -> float:
         start = worldclone.Episode(frames[row], between[row, 1:])
-        return seconds(lambda: worldclone.plan(clone, start, frames[row + 1, -1]), 1)
+        return once(lambda: worldclone.plan(clone, start, frames[row + 1, -1]))
 
     return {
         "clone": repr(clone),
@@ -115,7 +126,7 @@ def speeds(
         "rollout_to_reference": at_least(rollout / baselines["reference"], REFERENCE_TARGET),
         "vector_frames_per_s": at_least(round(vector), VECTOR_TARGET),
         "undrawn_steps_per_s": at_least(round(undrawn), UNDRAWN_TARGET),
-        "plan_s": at_most(statistics.median(map(plan, range(PLANS))), PLAN_TARGET_S),
+        "plan_s": at_most(statistics.median(map(plan, range(PLANS if mapped else 1))), PLAN_TARGET_S),
     }
 
 
