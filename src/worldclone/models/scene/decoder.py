@@ -14,13 +14,12 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from worldclone.models.parts import Config
-from worldclone.models.scene import pixels
+from worldclone.models.scene import pixels, rays
 from worldclone.models.scene.camera import Camera, Optics
 from worldclone.models.scene.lookup import sample
 from worldclone.models.scene.veil import Veil, mlp
-from worldclone.models.scene.walls import Hits, Walls
+from worldclone.models.scene.walls import Hits, Walls, sweep
 
-LIGHTING_INPUTS = 7
 PIECE_PIXELS = 1 << 17
 
 
@@ -71,10 +70,6 @@ def rows_of(height: int, count: int, phases: Tensor | float = 0.5) -> Tensor:
     return ((torch.arange(count) + phases) * (height / count)).long().clamp(max=height - 1)
 
 
-def _right_of(ahead: Tensor) -> Tensor:
-    return torch.stack([ahead[:, 1], -ahead[:, 0]], 1)
-
-
 def _arrays(*tensors: Tensor) -> tuple[Any, ...]:
     return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
 
@@ -102,7 +97,7 @@ class SceneDecoder(nn.Module):
         self.codes = nn.ParameterList(
             torch.zeros(shape.code_channels, 1, length) for length in shape.code_lengths
         )
-        self.shader = mlp(shape.code_channels + LIGHTING_INPUTS, 48, 4 + len(shape.textures))
+        self.shader = mlp(shape.code_channels + rays.LIGHTING_INPUTS, 48, 4 + len(shape.textures))
         self.register_buffer("texture_span", torch.tensor([-1.0, 1.0]))
         self.textures = nn.ParameterList(
             torch.zeros(level.channels, level.length, level.height) for level in shape.textures
@@ -133,11 +128,11 @@ class SceneDecoder(nn.Module):
     def forward(self, poses: Tensor, view: View, detailed: bool = True) -> Tensor:
         """(B, 3) as x, y, heading → (3, h, B, W). Without detail: flat colours and no veil.
 
-        `pixels.draw` repeats all between the shading and the veil, so the two change together.
+        `rays` and `pixels` repeat this for `frames` on a CPU, so all three change together.
         """
         optics = view.optics
         origins, ahead, hits = self.cast(poses, view)
-        right = _right_of(ahead)
+        right = torch.stack([ahead[:, 1], -ahead[:, 0]], 1)
         shade = self.shade(hits, ahead, optics, detailed)
         colour, height, gains = shade.split([3, 1, len(self.textures)])
         wall = colour[:, None]
@@ -162,7 +157,10 @@ class SceneDecoder(nn.Module):
         if not detailed:
             return torch.addcmul(wall, behind, 1 - cover)
         picture = torch.addcmul(wall, behind + self._planes(origins, ahead, right, view), 1 - cover)
-        opacity, paint = self._veil(origins, ahead, right, hits, colour, view)
+        columns = optics.columns
+        directions = ahead[:, None] + optics.rays[columns, None] * right[:, None]
+        ends, colours = hits.depths.detach()[:, columns], colour.detach()[..., columns]
+        opacity, paint = self.veil(origins, directions, ends, colours, view.rows)
         return torch.lerp(picture, paint, opacity)
 
     def frames(self, poses: Tensor) -> Tensor:
@@ -190,19 +188,18 @@ class SceneDecoder(nn.Module):
         return pixels.Surfaces(bands, *grids, *others)
 
     def _sights(self, poses: Tensor, view: View) -> pixels.Sights:
-        origins, ahead, hits = self.cast(poses, view)
-        shade = self.shade(hits, ahead, view.optics, detailed=True)
-        veil = self._veil(origins, ahead, _right_of(ahead), hits, shade[:3], view)
-        met = hits.depths, hits.along, hits.split
-        return pixels.Sights(*_arrays(origins, ahead, *met, shade, *veil))
-
-    def _veil(
-        self, origins: Tensor, ahead: Tensor, right: Tensor, hits: Hits, colour: Tensor, view: View
-    ) -> tuple[Tensor, Tensor]:
-        columns = view.optics.columns
-        directions = ahead[:, None] + view.optics.rays[columns, None] * right[:, None]
-        ends, colours = hits.depths.detach()[:, columns], colour.detach()[..., columns]
-        return self.veil(origins, directions, ends, colours, view.rows)
+        camera, veil = self.camera, self.veil
+        table, following, wall_codes = _arrays(view.walls, self.walls.following, self.wall_codes)
+        fan, columns, places, offset = _arrays(*view.optics[:2], poses, camera.offset)
+        cameras = rays.place(places, offset, camera.yaw.item(), self.reach.item())
+        found = sweep(table[:2], following[: table.shape[1]], *cameras, fan)
+        codes = _arrays(*self.codes.parameters())
+        depths, along, split, inputs = rays.meet(table, *cameras, fan, found, wall_codes, codes)
+        [shade] = _arrays(self.shader(torch.from_numpy(inputs)).permute(2, 0, 1))
+        density, cells, samples = _arrays(veil.densities(), veil.codes, veil.depths)
+        inputs = rays.pierce(*cameras, fan, columns, depths, shade, density, cells, samples)
+        painted = veil.paint(torch.from_numpy(inputs).flatten(0, 1), slice(None), inputs.shape[:2])
+        return pixels.Sights(*cameras, depths, along, split, shade, *_arrays(*painted))
 
     def _still_view(self) -> tuple[View, pixels.Lens]:
         """The whole view, kept for as long as nothing that it depends on changes or moves."""
@@ -244,10 +241,10 @@ class SceneDecoder(nn.Module):
 
     def _planes(self, origins: Tensor, ahead: Tensor, right: Tensor, view: View) -> Tensor:
         """(3, h, B, W): the texture of the ground and of the ceiling."""
-        rays, slopes = view.optics.rays, view.optics.slopes
+        fan, slopes = view.optics.rays, view.optics.slopes
         eye, top = self.log_heights.exp()
         depths = torch.where(slopes < 0, eye, top) / slopes.abs().clamp(min=1e-3)
-        sideways = depths[:, None] * ((rays[1:] + rays[:-1]) / 2 @ view.optics.mixing)  # (h, W)
+        sideways = depths[:, None] * ((fan[1:] + fan[:-1]) / 2 @ view.optics.mixing)  # (h, W)
         middle = origins + depths[:, None, None] * ahead
         x = torch.addcmul(middle[..., :1], sideways[:, None], right[:, :1])
         y = torch.addcmul(

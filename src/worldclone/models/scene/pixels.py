@@ -66,22 +66,22 @@ class Sights(NamedTuple):
 
 
 @numba.njit(inline="always")
-def _clamp(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
+def clamp(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
     # In this order NaN comes out as `low`, so no pose can lead to an index outside a grid.
     return min(value, high) if value > low else low
 
 
 @numba.njit(inline="always")
-def _cell(place: np.float32, count: int) -> tuple[np.uint32, np.uint32, np.float32]:
+def cell(place: np.float32, count: int) -> tuple[np.uint32, np.uint32, np.float32]:
     """From -1 to 1 → the two cells about it, and the second one's share. The border goes on."""
     last = np.float32(count - 1)
-    index = _clamp((place + ONE) * HALF * last, ZERO, last)
+    index = clamp((place + ONE) * HALF * last, ZERO, last)
     first = np.uint32(index)
     return first, np.uint32(min(index + ONE, last)), index - np.float32(first)
 
 
 @numba.njit(inline="always")
-def _look_up(
+def look_up(
     grid: Values,
     channel: int,
     row: tuple[np.uint32, np.uint32, np.float32],
@@ -105,8 +105,8 @@ def _draw_walls(lens: Lens, surfaces: Surfaces, sights: Sights, b: int, layers: 
         above, below = top * np.exp(shade[3, b, r]) / depth, eye / depth
         red, green, blue = shade[0, b, r], shade[1, b, r], shade[2, b, r]
         for y in range(len(slopes)):
-            cover = _clamp(HALF + (above - slopes[y]) * per_slope[y], ZERO, ONE)
-            cover += _clamp(HALF + (below + slopes[y]) * per_slope[y], ZERO, ONE) - ONE
+            cover = clamp(HALF + (above - slopes[y]) * per_slope[y], ZERO, ONE)
+            cover += clamp(HALF + (below + slopes[y]) * per_slope[y], ZERO, ONE) - ONE
             layers[r, y, 0], layers[r, y, 1] = red * cover, green * cover
             layers[r, y, 2], layers[r, y, 3] = blue * cover, cover
     for level, texture in enumerate(surfaces.textures):
@@ -116,25 +116,25 @@ def _draw_walls(lens: Lens, surfaces: Surfaces, sights: Sights, b: int, layers: 
             rise = sights.depths[b, r] / (HALF * band * (high - low))
             if band < 1:
                 gain *= _inside(sights.along[b, r], length)
-            row = _cell(sights.along[b, r], length)
+            row = cell(sights.along[b, r], length)
             for y in range(len(slopes)):
                 up, weight = middle + slopes[y] * rise, gain * layers[r, y, 3]
                 if band < 1:
                     weight *= _inside(up, height)
                 if weight == 0:
                     continue
-                column = _cell(up, height)
+                column = cell(up, height)
                 value = ZERO
                 for c in range(3):
                     if c < channels:
-                        value = weight * _look_up(texture, c, row, column)
+                        value = weight * look_up(texture, c, row, column)
                     layers[r, y, c] += value
 
 
 @numba.njit(inline="always")
 def _inside(place: np.float32, count: int) -> np.float32:
     """What is left of the border's value where a grid fades to zero outside."""
-    return _clamp(ONE - (abs(place) - ONE) * HALF * np.float32(count - 1), ZERO, ONE)
+    return clamp(ONE - (abs(place) - ONE) * HALF * np.float32(count - 1), ZERO, ONE)
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "arcp"}, error_model="numpy")
@@ -172,17 +172,17 @@ def draw(lens: Lens, surfaces: Surfaces, sights: Sights, out: NDArray[np.uint8])
                 if shown > HIDDEN:
                     east = x0 + depth * (cos + sideways[y, x] * sin)
                     north = (y0 + depth * (sin - sideways[y, x] * cos) + np.sign(slope)) * HALF
-                    row, column = _cell(north, details.shape[1]), _cell(east, details.shape[2])
-                    detail = detail_gain * _look_up(details, 0, row, column)
-                    row, column = _cell(north, colours.shape[1]), _cell(east, colours.shape[2])
+                    row, column = cell(north, details.shape[1]), cell(east, details.shape[2])
+                    detail = detail_gain * look_up(details, 0, row, column)
+                    row, column = cell(north, colours.shape[1]), cell(east, colours.shape[2])
                     red += shown * (
-                        row_red + detail + colour_gain * _look_up(colours, 0, row, column)
+                        row_red + detail + colour_gain * look_up(colours, 0, row, column)
                     )
                     green += shown * (
-                        row_green + detail + colour_gain * _look_up(colours, 1, row, column)
+                        row_green + detail + colour_gain * look_up(colours, 1, row, column)
                     )
                     blue += shown * (
-                        row_blue + detail + colour_gain * _look_up(colours, 2, row, column)
+                        row_blue + detail + colour_gain * look_up(colours, 2, row, column)
                     )
                 veiled = opacity[0, y, b, x]
                 out[b, y, x, 0] = _byte(red + veiled * (paint[0, y, b, x] - red))
@@ -192,4 +192,4 @@ def draw(lens: Lens, surfaces: Surfaces, sights: Sights, out: NDArray[np.uint8])
 
 @numba.njit(inline="always")
 def _byte(colour: np.float32) -> np.uint8:
-    return np.uint8(_clamp((colour + ONE) * GREY_LEVELS + HALF, ZERO, WHITE))
+    return np.uint8(clamp((colour + ONE) * GREY_LEVELS + HALF, ZERO, WHITE))

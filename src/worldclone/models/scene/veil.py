@@ -1,6 +1,7 @@
 """The part of the decoder that assumes nothing about shape."""
 
 import math
+from itertools import islice
 from typing import cast
 
 import torch
@@ -52,12 +53,12 @@ class Veil(nn.Module):
         self, origins: Tensor, directions: Tensor, walls: Tensor, colours: Tensor, rows: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Rays (B, 2), (B, W, 2) that end on walls at depths (B, W) in `colours` (3, B, W) →
-        the opacity (1, h, B, W) and the paint (3, h, B, W)."""
+        the opacity (1, h, B, W) and the paint (3, h, B, W). `rays.pierce` repeats the inputs."""
         depths = self.depths
         points = torch.addcmul(origins[:, None, None], depths[:, None], directions[:, :, None])
         spacing = 4 * depths.sqrt() * (FARTHEST**0.5 / len(depths))
         before_wall = ((walls[..., None] - depths) / spacing).clamp(0, 1)
-        near, beyond = sample(self.density.mul(3).exp(), points)
+        near, beyond = sample(self.densities(), points)
         mass = torch.stack([near * before_wall, beyond * (1 - before_wall)]) * spacing + 1e-8
         seen = mass * (mass - mass.cumsum(-1)).exp()
         total = seen.sum(-1)
@@ -78,11 +79,22 @@ class Veil(nn.Module):
                 colours,
             ]
         )
-        hidden = self.network[:-1](inputs.flatten(1).T)
+        return self.paint(inputs.flatten(1).T, rows, walls.shape)
+
+    def densities(self) -> Tensor:
+        return self.density.mul(3).exp()
+
+    def paint(
+        self, inputs: Tensor, rows: Tensor | slice, shape: tuple[int, ...]
+    ) -> tuple[Tensor, Tensor]:
+        """The network's inputs (B × W, ·) and `shape` (B, W) → as `forward`."""
+        hidden = inputs
+        for layer in islice(self.network, len(self.network) - 1):
+            hidden = layer(hidden)
         last = cast(nn.Linear, self.network[-1])
         weight = last.weight.view(4, self.height, -1)[:, rows].flatten(0, 1)
         bias = last.bias.view(4, -1)[:, rows].reshape(-1, 1)
-        opacity, paint = torch.addmm(bias, weight, hidden.T).view(4, -1, *walls.shape).split([1, 3])
+        opacity, paint = torch.addmm(bias, weight, hidden.T).view(4, -1, *shape).split([1, 3])
         return (opacity - 3).sigmoid(), paint
 
 
