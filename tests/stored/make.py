@@ -1,0 +1,40 @@
+"""Store small files in today's formats: `python tests/stored/make.py tests/stored/VERSION`.
+
+Run it once for each new format version, and never again for an old one.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import worldclone
+
+SMALL = {
+    "backbone": {"width": 16, "hidden": 16, "layers": 1},
+    "survey": {
+        "views": 600,
+        "shape": {
+            "max_walls": 32,
+            "code_lengths": [128],
+            "textures": [{"channels": 3, "length": 192, "height": 8}],
+            "ground_cells": [12, 24],
+            "veil_cells": 12,
+        },
+    },
+}
+CLONES = {"survey": "motion", "grwm": "direct", "vae": "df"}
+
+out = Path(sys.argv[1])
+options = {"size": 12, "step": 0.4, "turn": 23.0}
+episode = worldclone.record("maze3", out / "recording", episodes=2, steps=20, seed=1, **options)[0]
+expected = {"frames": episode.frames, "actions": episode.actions, "poses": episode.poses}
+with tempfile.TemporaryDirectory() as scratch:
+    data = worldclone.record("maze3", f"{scratch}/data", episodes=24, steps=150, **options)
+    for method, dynamics in CLONES.items():
+        settings = {"method": method, "dynamics": dynamics, "preset": "tiny", "config": SMALL}
+        clone = worldclone.train(data, f"{scratch}/{method}", **settings)
+        clone.save(out / f"{method}.safetensors")
+        expected[method] = clone.rollout(episode.frames[None, :15], episode.actions[None])
+np.savez_compressed(out / "expected.npz", **expected)

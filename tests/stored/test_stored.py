@@ -1,0 +1,25 @@
+"""Files that a released version wrote open, whole, and give what they gave then."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import worldclone
+
+STORED = Path(__file__).parent
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/recording")), ids=lambda p: p.parent.name)
+def test_recordings(path):
+    recording, expected = worldclone.Recording(path), np.load(path.parent / "expected.npz")
+    assert [len(episode) for episode in recording] == [20, 20]
+    for name in ("frames", "actions", "poses"):
+        assert np.array_equal(getattr(recording[0], name), expected[name])
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/*.safetensors")), ids=lambda p: p.stem)
+def test_clones(path):
+    expected = np.load(path.parent / "expected.npz")
+    frames = worldclone.load(path).rollout(expected["frames"][None, :15], expected["actions"][None])
+    assert np.abs(frames.astype(int) - expected[path.stem]).mean() < 1
