@@ -126,7 +126,9 @@ def speeds(
         "rollout_to_reference": at_least(rollout / baselines["reference"], REFERENCE_TARGET),
         "vector_frames_per_s": at_least(round(vector), VECTOR_TARGET),
         "undrawn_steps_per_s": at_least(round(undrawn), UNDRAWN_TARGET),
-        "plan_s": at_most(statistics.median(map(plan, range(PLANS if mapped else 1))), PLAN_TARGET_S),
+        "plan_s": at_most(
+            statistics.median(map(plan, range(PLANS if mapped else 1))), PLAN_TARGET_S
+        ),
     }
 
 

@@ -172,6 +172,13 @@ class Clone:
             values = latents.tensors["latent"]
         else:
             values = torch.tensor(np.ascontiguousarray(latents, np.float32), device=self.device)
+            width = values.shape[-1] if self.starts is None else self.starts.latents.shape[-1]
+            if values.shape[-1] != width or not values.isfinite().all():
+                raise InputError(
+                    "latents",
+                    f"they have shape {tuple(values.shape)}, or are not finite",
+                    f"Give finite numbers of shape (..., {width}).",
+                )
         shape = (*values.shape[:-1], *self.info.size, 3)
         if not values.numel():
             return np.empty(shape, np.uint8)

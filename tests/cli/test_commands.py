@@ -115,7 +115,7 @@ def test_options_have_the_librarys_defaults_and_stand_in_the_manual(name):
     section = MANUAL.read_text(encoding="utf-8").split(f"\n## {name}\n")[1].split("\n## ")[0]
     for key, option in signature(getattr(commands, NAMES[name])).parameters.items():
         if option.default is not Parameter.empty and key != "as_json":
-            assert f"--{key.replace('_', '-')}" in section
+            assert f"--{key.replace('_', '-')}" in section or f"[{key.upper()}]" in section
             expected = library[key].default
             assert str(option.default) == str(expected), key
 

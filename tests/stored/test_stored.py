@@ -23,3 +23,9 @@ def test_clones(path):
     expected = np.load(path.parent / "expected.npz")
     frames = worldclone.load(path).rollout(expected["frames"][None, :15], expected["actions"][None])
     assert np.abs(frames.astype(int) - expected[path.stem]).mean() < 1
+
+
+@pytest.mark.parametrize("latents", [np.zeros((2, 5)), np.full(4, np.nan)])
+def test_bad_latents_are_refused(latents):
+    with pytest.raises(worldclone.InputError, match=r"shape \(\.\.\., 4\)"):
+        worldclone.load(STORED / "1/survey.safetensors").decode(latents)
