@@ -61,6 +61,15 @@ def test_lossy_frames_in_episodes_of_unequal_length(tmp_path):
     assert error < 0.25
 
 
+def test_an_action_that_is_used_once_does_no_harm(tmp_path):
+    clean = record("maze3", tmp_path / "clean", episodes=16, steps=200, size=16)
+    episodes = list(clean)
+    episodes[3].actions[np.flatnonzero(episodes[3].actions == 1)[5]] = 7
+    found, error = find(write_recording(tmp_path / "rare", episodes, clean.source))
+    assert np.allclose(np.degrees(found.motions.heading[:3]), [0, 20, -20], atol=0.25)
+    assert error < 0.25
+
+
 def test_noise_has_no_map():
     rng = np.random.default_rng(0)
     actions = np.c_[np.full(20, -1), rng.integers(3, size=(20, 60))].flatten()

@@ -19,6 +19,8 @@ SHORTEST_LOOP_STEPS = 8
 TURN_CANDIDATES = 8
 HEADING_NOISE = 0.15
 """Between two frames that match, in radians."""
+FEWEST_USES = 10
+"""A rarer action must not sway the fit of the others."""
 LEAST_NOISE = 0.25
 CLOSED = 0.2
 """A loop closes if its gap is at most this share of its length."""
@@ -47,7 +49,10 @@ def calibrate(walks: Walks, matches: Indices, rough_turns: Floats) -> Calibratio
     # An action that no wall ever refuses most likely stays on the spot. Assuming so steadies the
     # fit where many matches are wrong, so it is given up only for a clearly better one.
     refusals = walks.refusal_rates()
-    trials = [(refusals > 0.02 * refusals[refusals < 1].max(initial=0), 1.0), (refusals >= 0, 0.85)]
+    trials = [
+        (refusals > 0.02 * refusals[walks.uses >= FEWEST_USES].max(initial=0), 1.0),
+        (refusals >= 0, 0.85),
+    ]
     fits = [
         (_displacements(walks, loops, turns, travels), favour)
         for travels, favour in trials
@@ -58,8 +63,7 @@ def calibrate(walks: Walks, matches: Indices, rough_turns: Floats) -> Calibratio
 
 def main_action(walks: Walks, motions: Poses) -> int:
     """The one that covers most ground without turning, which is "forward" in most worlds."""
-    distances = np.bincount(walks.actions[walks.moved], minlength=walks.action_count)
-    return int(np.argmax(distances * np.abs(motions.position) / (np.abs(motions.heading) + 0.01)))
+    return int(np.argmax(walks.uses * np.abs(motions.position) / (np.abs(motions.heading) + 0.01)))
 
 
 def _loops(walks: Walks, matches: Indices) -> Indices:
@@ -83,7 +87,8 @@ def _turn_ratios(surplus: Floats, rough: Floats) -> Floats:
     for longest in (6, 6, 6, 12, 12, 24, 48, 96):
         weights = (lengths <= longest) * _weights(surplus @ ratios, 0.7)
         moments = surplus.T * weights @ surplus + 1e-2 * np.eye(len(rough))
-        ratios = np.linalg.solve(moments, ratios)  # towards the direction that no loop leaves open
+        # Towards the direction that the loops leave least open, for how much they use it.
+        ratios = np.linalg.solve(moments, moments.diagonal() * ratios)
         ratios /= np.abs(ratios).max()
     return ratios
 
@@ -121,8 +126,8 @@ def _displacements(walks: Walks, loops: Indices, turns: Floats, travels: Mask) -
 
     # Any point of the walker could serve as its position. Take the one that a turn pivots on.
     refusals = walks.refusal_rates()
-    pivot = np.argmax(np.abs(turns) / (refusals + 0.01))
-    free = (np.arange(len(turns)) != pivot) & travels & opening.any(0)
+    pivot = np.argmax(np.abs(turns) * walks.uses / (refusals + 0.01))
+    free = (np.arange(len(turns)) != pivot) & travels & ((opening != 0).sum(0) >= FEWEST_USES)
     steps = np.zeros(len(turns), complex)
     if not free.any():
         return Calibration(Poses(steps, turns), 0.0, 1.0)
@@ -141,7 +146,10 @@ def _displacements(walks: Walks, loops: Indices, turns: Floats, travels: Mask) -
     steps /= steps[main_action(walks, Poses(steps, turns))]
     closed = misses < CLOSED * lengths
     # What walls refuse must travel. A fit that says otherwise has closed the loops by a trick.
-    if not closed.any() or (np.abs(steps)[(refusals > 0.01) & (refusals < 1)] < 0.1).any():
+    if (
+        not closed.any()
+        or (np.abs(steps)[(refusals > 0.01) & (walks.uses >= FEWEST_USES)] < 0.1).any()
+    ):
         return Calibration(Poses(steps, turns), 0.0, 1.0)
     noise = max(LEAST_NOISE, float(np.median(misses[closed])))
     return Calibration(Poses(steps, turns), closed.sum() / len(loops), noise)

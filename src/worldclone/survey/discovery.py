@@ -112,7 +112,7 @@ def fit_features(small: Tensor, walks: Walks, turns: Floats) -> Features:
 def guess_camera(flow: Flow, calibration: Calibration) -> tuple[float, float]:
     """The spread and the yaw of `Discovery`."""
     steps, turns = calibration.motions
-    turning = int(np.argmax(np.abs(turns) / (1 + np.abs(steps))))
+    turning = int(np.argmax(np.abs(turns) * flow.walks.uses / (1 + np.abs(steps))))
     spread = flow.spread(turning, turns[turning])
     main = main_action(flow.walks, calibration.motions)
     return spread, float(np.angle(steps[main])) - flow.bearing(main, turns[main], spread)

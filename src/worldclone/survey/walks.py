@@ -85,6 +85,11 @@ class Walks:
         return self.moved | (self.actions < 0)
 
     @cached_property
+    def uses(self) -> Indices:
+        """(A,) how often each action took place."""
+        return np.bincount(self.actions[self.moved], minlength=self.action_count)
+
+    @cached_property
     def counts(self) -> Floats:
         """(N, A) how often each action has taken place since the leg began."""
         return self.running_sum(self._taken())
@@ -112,10 +117,6 @@ class Walks:
         """(N, ...) → (L, ...)."""
         lengths = np.diff(self.starts, append=len(self))
         return (np.add.reduceat(values, self.starts).T / lengths).T
-
-    def select(self, frames: Mask) -> "Walks":
-        """Only some legs, given by their frames."""
-        return Walks(self.actions[frames], self.moved[frames], self.action_count)
 
     def refusal_rates(self) -> Floats:
         """(A,) the share of each action's attempts that did not move."""

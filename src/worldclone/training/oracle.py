@@ -46,8 +46,7 @@ def _motions(walks: Walks, poses: Poses) -> Poses:
     table = np.column_stack([each.position.real, each.position.imag, wrap(each.heading)])
     sums = np.zeros((walks.action_count, 3))
     np.add.at(sums, walks.actions[steps], table)
-    counts = np.bincount(walks.actions[steps], minlength=walks.action_count)
-    return Poses.of(sums / counts.clip(min=1)[:, None])
+    return Poses.of(sums / walks.uses.clip(min=1)[:, None])
 
 
 def _stillness(changes: Floats, moved: np.ndarray) -> float:
