@@ -30,3 +30,9 @@ def test_fitting_keeps_the_aspect():
     assert fit_size((360, 640), 64) == (36, 64)
     assert fit_size((80, 60), 32) == (32, 24)
     assert fit_size((1, 1000), 8) == (1, 8)
+
+
+def test_a_mean_that_lies_on_a_half_always_rounds_the_same_way():
+    frames = np.random.default_rng(0).integers(256, size=(40, 120, 160, 3), dtype=np.uint8)
+    sums = frames.repeat(2, 1).reshape(40, 16, 15, 16, 10, 3).sum((2, 4), dtype=np.int64)
+    assert np.array_equal(resize(frames, (16, 16)), np.rint(sums / 150))

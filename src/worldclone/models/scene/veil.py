@@ -59,7 +59,8 @@ class Veil(nn.Module):
         spacing = 4 * depths.sqrt() * (FARTHEST**0.5 / len(depths))
         before_wall = ((walls[..., None] - depths) / spacing).clamp(0, 1)
         near, beyond = sample(self.densities(), points)
-        mass = torch.stack([near * before_wall, beyond * (1 - before_wall)]) * spacing + 1e-8
+        mass = torch.stack([near * before_wall, beyond * (1 - before_wall)]) * spacing
+        mass = mass.clamp(min=1e-8)  # not a sum, which ONNX's optimiser would drop as adding zero
         seen = mass * (mass - mass.cumsum(-1)).exp()
         total = seen.sum(-1)
         depth = (seen @ depths) / total
