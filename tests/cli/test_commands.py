@@ -10,11 +10,9 @@ import pytest
 from rich.console import Console
 
 import worldclone
-from worldclone.cli import commands, main
+from worldclone.cli import main
+from worldclone.cli.commands import COMMANDS
 
-NAMES = {
-    c.name or c.callback.__name__: c.callback.__name__ for c in commands.app.registered_commands
-}
 MANUAL = Path(__file__).parents[2] / "docs/commands.md"
 
 
@@ -109,11 +107,11 @@ def test_ctrl_c_is_quiet(run, monkeypatch):
     assert run("inspect anything") == (130, "", "")
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_options_have_the_librarys_defaults_and_stand_in_the_manual(name):
-    library = signature(getattr(worldclone, NAMES[name])).parameters
+    library = signature(getattr(worldclone, COMMANDS[name].__name__)).parameters
     section = MANUAL.read_text(encoding="utf-8").split(f"\n## {name}\n")[1].split("\n## ")[0]
-    for key, option in signature(getattr(commands, NAMES[name])).parameters.items():
+    for key, option in signature(COMMANDS[name]).parameters.items():
         if option.default is not Parameter.empty and key != "as_json":
             assert f"--{key.replace('_', '-')}" in section or f"[{key.upper()}]" in section
             expected = library[key].default
@@ -126,4 +124,4 @@ def test_help_imports_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "numba", "numpy"}
-    assert all(name in done.stdout for name in NAMES)
+    assert all(name in done.stdout for name in COMMANDS)

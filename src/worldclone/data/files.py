@@ -10,6 +10,7 @@ from worldclone.data.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+LOCK_NAME = ".worldclone.lock"
 SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "desktop.ini", "lost+found", "thumbs.db"}
 
 
@@ -57,7 +58,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def refuse_existing(path: Path) -> None:
     """Refuse a path that holds anything, since writing there would destroy it."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if path.exists() and (not path.is_dir() or any(p.name != LOCK_NAME for p in path.iterdir())):
         raise InputError(path, "it already exists", "Choose another path, or remove it first.")
 
 

@@ -12,7 +12,7 @@ from minari.data_collector import EpisodeBuffer
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from worldclone.cli import commands
+from worldclone.cli.commands import COMMANDS
 from worldclone.data.importers.formats import FORMATS
 
 WRITTEN = Path(__file__).parent / "written"
@@ -164,5 +164,5 @@ def test_the_authors_layouts_name_the_episodes_without_frames(source, imported, 
 
 def test_the_help_and_the_manual_list_every_format():
     manual = (Path(__file__).parents[3] / "docs/importing.md").read_text(encoding="utf-8")
-    listed = commands.import_data.__annotations__["format"].__metadata__[0].help
+    listed = COMMANDS["import"].__annotations__["format"].__metadata__[0].help
     assert all(name in listed and f"| `{name}` |" in manual for name in FORMATS)

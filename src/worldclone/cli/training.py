@@ -1,0 +1,42 @@
+"""The command that trains a clone."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import worldclone
+from worldclone.cli import output
+from worldclone.cli.options import DATA_HELP
+
+
+def train(
+    data: Annotated[Path, Argument(help=DATA_HELP)],
+    out: Annotated[Path, Argument(help="A folder for clone.safetensors.")],
+    method: Annotated[str, Option(help="auto, survey, grwm, vae or oracle.")] = "auto",
+    dynamics: Annotated[
+        str | None, Option(help="direct, df, sd, vd or motion.", show_default="the method's best")
+    ] = None,
+    preset: Annotated[str, Option(help="tiny, demo or fast.")] = "fast",
+    size: Annotated[int | None, Option(help="The longer side of the clone's frames.")] = None,
+    seed: Annotated[int, Option(help="The same seed gives the same clone on a CPU.")] = 0,
+    config: Annotated[Path | None, Option(help="A TOML file that overrides the preset.")] = None,
+    autoencoder: Annotated[
+        Path | None, Option(help="A vae or grwm clone to build on: only dynamics are trained.")
+    ] = None,
+    check: Annotated[bool, Option(help="Check the data first; shifted actions stop it.")] = True,
+) -> None:
+    """Learn a clone from frames and actions."""
+    clone = worldclone.train(
+        data,
+        out,
+        method=method,
+        dynamics=dynamics,
+        preset=preset,
+        size=size,
+        seed=seed,
+        config=config,
+        autoencoder=autoencoder,
+        check=check,
+    )
+    output.console.print(f"Saved {clone} in {out}")

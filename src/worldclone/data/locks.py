@@ -1,0 +1,30 @@
+"""Keeping two commands from writing one folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from worldclone.data.errors import InputError
+from worldclone.data.files import LOCK_NAME, make_folder, unwritable
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Make `folder` if need be and hold it, or refuse at once if another command does.
+
+    The system frees it when the process ends, however that happens. An empty hidden file stays
+    behind, so check first that the folder is ours to write.
+    """
+    make_folder(folder)
+    try:
+        held = FileLock(folder / LOCK_NAME).acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(
+            folder, "another command is writing it", "Wait for it to end, or choose another folder."
+        ) from error
+    except OSError as error:
+        raise unwritable(folder, error) from error
+    with held:
+        yield
