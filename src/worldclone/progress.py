@@ -21,6 +21,16 @@ def say(message: str) -> None:
 
 
 @contextmanager
+def muted(quiet: bool) -> Iterator[None]:
+    """Among several processes, only one should speak."""
+    before, console.quiet = console.quiet, console.quiet or quiet
+    try:
+        yield
+    finally:
+        console.quiet = before
+
+
+@contextmanager
 def task(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Show the share done and the time left. Yields `advance(amount)`."""
     if not console.is_terminal:

@@ -19,7 +19,7 @@ def numbered(index, frames):
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=6), st.integers(1, 8), st.integers(1, 900))
 def test_a_clip_is_one_stretch_of_one_episode(lengths, length, pool_bytes):
     torch.manual_seed(0)
-    clips = Clips(lambda index: numbered(index, lengths[index]), len(lengths), CPU, pool_bytes)
+    clips = Clips(lambda index: numbered(index, lengths[index]), lengths, CPU, pool_bytes)
     for _ in range(3):
         for values, actions, valid in zip(*clips.draw(5, length), strict=True):
             index, start = values[0].tolist()
@@ -38,7 +38,7 @@ def test_a_small_pool_stays_small_and_still_reaches_every_frame():
         arrays.append(weakref.ref(values))
         return values, actions
 
-    clips = Clips(read, 30, CPU, pool_bytes=4 * numbered(0, 10)[0].nbytes)
+    clips = Clips(read, [10] * 30, CPU, pool_bytes=4 * numbered(0, 10)[0].nbytes)
     for _ in range(300):
         seen |= set(map(tuple, clips.draw(8, 4).values.flatten(0, 1).tolist()))
         assert sum(array() is not None for array in arrays) <= 4
@@ -47,7 +47,7 @@ def test_a_small_pool_stays_small_and_still_reaches_every_frame():
 
 def test_data_that_fit_are_read_once():
     reads = []
-    clips = Clips(lambda index: reads.append(index) or numbered(index, 10), 5, CPU)
+    clips = Clips(lambda index: reads.append(index) or numbered(index, 10), [10] * 5, CPU)
     for _ in range(20):
         clips.draw(8, 4)
     assert sorted(reads) == [0, 1, 2, 3, 4]

@@ -142,7 +142,7 @@ def test_divergence_keeps_the_last_good_state_and_finished_stages(train, tmp_pat
     for stage in ("autoencoder", "direct"):
         with pytest.raises(InputError, match="not finite"):
             train(dynamics="direct", config=steps(3) | {stage: wild})
-    first, second = sorted((tmp_path / "run").iterdir())
+    first, second = sorted((tmp_path / "run").glob("last-good-*"))
     assert all(weights.abs().max() < 1e3 for weights in load_file(first).values())
     rescued, healthy = worldclone.load(second), train(dynamics="direct")
     torch.testing.assert_close(rescued.codec.state_dict(), healthy.codec.state_dict())

@@ -1,5 +1,6 @@
 """The command that trains a clone."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ def train(
     dynamics: Annotated[
         str | None, Option(help="direct, df, sd, vd or motion.", show_default="the method's best")
     ] = None,
-    preset: Annotated[str, Option(help="tiny, demo or fast.")] = "fast",
+    preset: Annotated[str, Option(help="tiny, demo, fast, full or paper.")] = "fast",
     size: Annotated[int | None, Option(help="The longer side of the clone's frames.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same clone on a CPU.")] = 0,
     config: Annotated[Path | None, Option(help="A TOML file that overrides the preset.")] = None,
@@ -25,8 +26,9 @@ def train(
         Path | None, Option(help="A vae or grwm clone to build on: only dynamics are trained.")
     ] = None,
     check: Annotated[bool, Option(help="Check the data first; shifted actions stop it.")] = True,
+    tensorboard: Annotated[bool, Option(help="Also write the log for TensorBoard.")] = False,
 ) -> None:
-    """Learn a clone from frames and actions."""
+    """Learn a clone from frames and actions. The same command continues a stopped run."""
     clone = worldclone.train(
         data,
         out,
@@ -38,5 +40,7 @@ def train(
         config=config,
         autoencoder=autoencoder,
         check=check,
+        tensorboard=tensorboard,
     )
-    output.console.print(f"Saved {clone} in {out}")
+    if os.environ.get("RANK", "0") == "0":  # under torchrun, one process speaks for all
+        output.console.print(f"Saved {clone} in {out}")

@@ -1,7 +1,8 @@
-"""Random clips from episodes, through a pool of bounded size."""
+"""Random clips from episodes, through a pool of bounded size on the training device."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +11,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from worldclone.data.episode import Actions
+from worldclone.training.team import current_team
 
 Walk = tuple[NDArray[Any], Actions]
 """The frames or latents (T+1, ...) of one episode, and its actions (T,)."""
 
 POOL_BYTES = 1 << 30
+GPU_POOL_SHARE = 0.25
+"""Of a CUDA device's memory."""
 # Where the data outgrow the pool, one new frame is read for this many that are drawn.
 DRAWS_PER_READ = 8
+READ_AHEAD_SHARE = 1 / 32
+"""Of `POOL_BYTES`, or of a smaller pool. At least one episode is read ahead."""
 
 
 class Batch(NamedTuple):
@@ -29,54 +35,119 @@ class Batch(NamedTuple):
 
 
 class Clips:
-    """Draws clips from `count` episodes, which `read(index)` gives, by PyTorch's global seed."""
+    """Draws clips from the episodes that `read(index)` gives, by PyTorch's global seed.
+
+    The episodes, of these `lengths` in frames, take turns in a shuffled order that repeats for
+    ever. The pool is a ring that holds the latest turns, and a thread reads the next ones.
+    """
 
     def __init__(
         self,
         read: Callable[[int], Walk],
-        count: int,
+        lengths: Sequence[int],
         device: torch.device,
-        pool_bytes: int = POOL_BYTES,
+        pool_bytes: int | None = None,
     ) -> None:
-        self._read, self._device, self._room = read, device, pool_bytes
-        self._random = np.random.default_rng(int(torch.randint(1 << 62, ())))
-        self._waiting = deque(self._random.permutation(count).tolist())
-        self._pool: deque[tuple[int, Walk]] = deque()
-        self._whole = True
+        seed = int(torch.randint(1 << 62, ()))
+        self._random = np.random.default_rng([seed, current_team().rank])
+        self._order = self._random.permutation(len(lengths))
+        self._starts = np.cumsum([0, *np.asarray(lengths)[self._order]])
+        self._read, self._reader = read, ThreadPoolExecutor(1)
+        self._coming = deque([self._request(0)])
+        self._requested = 1
+        values, actions = map(torch.tensor, (part[:1] for part in self._coming[0].result()))
+
+        pool_bytes = pool_bytes or _pool_bytes(device)
+        self._room = pool_bytes // values.nbytes
+        self._ahead = max(1, int(min(pool_bytes, POOL_BYTES) * READ_AHEAD_SHARE) // values.nbytes)
+        self._whole = self._starts[-1] <= self._room or len(lengths) == 1
+        rows = min(int(self._starts[-1]), max(self._room, *lengths))
+        self._values = values.new_empty((rows, *values.shape[1:]), device=device)
+        self._actions = actions.new_zeros((rows, *actions.shape[1:]), device=device)
+        # The pool holds turns up to `_loaded`, and should hold them up to `_admitted`.
+        self._loaded = 0
+        self._admitted = len(lengths) if self._whole else max(2, self._turn(self._room) + 1)
         self._credit = 0.0
-        while self._waiting and self._whole:
-            self._admit()
 
     def draw(self, clips: int, length: int) -> Batch:
         """Clips of `length` frames, from episodes in proportion to their length."""
         if not self._whole:
             self._credit += clips * length / DRAWS_PER_READ
-            while self._credit > 0 and self._waiting:
-                self._credit -= self._admit()
-        walks = [walk for _, walk in self._pool]
-        sizes = np.array([len(values) for values, _ in walks])
-        chosen = self._random.choice(len(walks), clips, p=sizes / sizes.sum())
-        starts = self._random.integers(np.maximum(sizes[chosen] - length, 0) + 1)
-        values = np.empty((clips, length, *walks[0][0].shape[1:]), walks[0][0].dtype)
-        actions = np.zeros((clips, length - 1, *walks[0][1].shape[1:]), walks[0][1].dtype)
-        counts = np.minimum(sizes[chosen], length)
-        for row, (index, start, count) in enumerate(zip(chosen, starts, counts, strict=True)):
-            source, moves = walks[index]
-            values[row, :count] = source[start : start + count]
-            values[row, count:] = source[-1]
-            actions[row, : count - 1] = moves[start : start + count - 1]
-        valid = np.arange(length) < counts[:, None]
-        return Batch(*(torch.from_numpy(a).to(self._device) for a in (values, actions, valid)))
+            while self._credit > 0:
+                self._admitted += 1
+                self._credit -= int(self._start(self._admitted) - self._start(self._admitted - 1))
+        if self._loaded < self._admitted:
+            self._load()
+        chosen = self._random.choice(len(self._sizes), clips, p=self._sizes / self._sizes.sum())
+        sizes = self._sizes[chosen, None]
+        times = self._random.integers(np.maximum(sizes - length, 0) + 1) + np.arange(length)
+        places = (self._places[chosen, None] + np.minimum(times, sizes - 1)) % len(self._values)
+        rows, valid = (torch.from_numpy(a).to(self._values.device) for a in (places, times < sizes))
+        return Batch(_take(self._values, rows), _take(self._actions, rows[:, :-1]), valid)
 
-    def _admit(self) -> int:
-        """Read the next episode, in the place of the oldest if need be. Returns its length."""
-        index = self._waiting.popleft()
-        values, actions = self._read(index)
-        self._pool.append((index, (values, actions)))
-        self._room -= values.nbytes
-        while self._room < 0 and len(self._pool) > 1:
-            oldest, (dropped, _) = self._pool.popleft()
-            self._waiting.append(oldest)
-            self._room += dropped.nbytes
-            self._whole = False
-        return len(values)
+    def state(self) -> dict[str, Any]:
+        """All that decides later draws. Which episodes have been read is then settled too."""
+        wait(self._coming)
+        random = self._random.bit_generator.state
+        return {"random": random, "admitted": self._admitted, "credit": self._credit}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Before the first draw."""
+        self._random.bit_generator.state, self._credit = state["random"], state["credit"]
+        if not self._whole:  # another device may have had a pool of another size
+            self._admitted = max(self._admitted, state["admitted"])
+
+    def _load(self) -> None:
+        """Fill the ring with the latest turns that fit: at least one."""
+        oldest = self._turn(self._start(self._admitted) - self._room - 1) + 1
+        first = max(0, min(oldest, self._admitted - 1))
+        for turn in range(max(first, self._loaded), self._admitted):
+            values, actions = self._fetch(turn)
+            # The action at an episode's last frame is zero, and so are those of its repeats.
+            actions = np.concatenate([actions, np.zeros((1, *actions.shape[1:]), actions.dtype)])
+            _put(self._values, int(self._start(turn)), values)
+            _put(self._actions, int(self._start(turn)), actions)
+        self._loaded = self._admitted
+        bounds = self._start(np.arange(first, self._admitted + 1))
+        self._places, self._sizes = bounds[:-1], np.diff(bounds)
+
+    def _fetch(self, turn: int) -> Walk:
+        """A turn's episode. `_coming` holds the turns just before `_requested`."""
+        stop = self._turn(self._start(turn + 1) + self._ahead - 1) + 1
+        stop = min(stop, self._admitted) if self._whole else stop
+        self._coming.extend(map(self._request, range(max(turn, self._requested), stop)))
+        self._requested = stop
+        while len(self._coming) > stop - turn:  # turns that would leave the ring at once
+            self._coming.popleft()
+        return self._coming.popleft().result()
+
+    def _request(self, turn: int) -> Future[Walk]:
+        return self._reader.submit(self._read, int(self._order[turn % len(self._order)]))
+
+    def _start(self, turn: Any) -> Any:
+        """How many frames come before a turn, or before each of an array."""
+        rounds, place = divmod(turn, len(self._order))
+        return rounds * self._starts[-1] + self._starts[place]
+
+    def _turn(self, frame: int) -> int:
+        """The inverse of `_start`."""
+        rounds, place = divmod(frame, self._starts[-1])
+        return int(rounds * len(self._order) + np.searchsorted(self._starts, place, "right") - 1)
+
+
+def _pool_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return POOL_BYTES
+    return int(torch.cuda.get_device_properties(device).total_memory * GPU_POOL_SHARE)
+
+
+def _put(ring: Tensor, start: int, array: NDArray[Any]) -> None:
+    rows, start = torch.from_numpy(np.require(array, requirements="CW")), start % len(ring)
+    fitting = min(len(rows), len(ring) - start)
+    ring[start : start + fitting] = rows[:fitting]
+    ring[: len(rows) - fitting] = rows[fitting:]
+
+
+def _take(ring: Tensor, rows: Tensor) -> Tensor:
+    # `index_select` copies whole rows, and plain indexing goes number by number.
+    return ring.index_select(0, rows.flatten()).view(*rows.shape, *ring.shape[1:])

@@ -1,5 +1,6 @@
 """A recording as training sees it."""
 
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,7 +26,8 @@ class Corpus:
     def __init__(self, recording: Recording, size: Size, with_poses: bool = False) -> None:
         self.path, self.size = recording.path, size
         self._recording = recording
-        self._fingerprints: dict[int, str] = {}
+        self.marks: dict[int, str] = {}
+        """Each episode that was read → its fingerprint, then that of any poses that were read."""
         taken = np.concatenate(recording.actions)
         self.action_numbers: list[int] = np.unique(taken).tolist() if taken.ndim == 1 else []
         if not len(taken) or len(self.action_numbers) > MAX_ACTIONS:
@@ -64,12 +66,23 @@ class Corpus:
 
     def seen(self) -> list[str]:
         """The fingerprints of the episodes read so far."""
-        return sorted(set(self._fingerprints.values()))
+        return sorted({mark.split()[0] for mark in self.marks.values()})
+
+    def mark(self, index: int) -> str:
+        """What `marks` holds for an episode of the recording, once it is read."""
+        if self.has_poses:
+            return self._mark(self._recording[index])
+        return self._recording.fingerprint(index)
+
+    def _mark(self, episode: Episode) -> str:
+        if self.has_poses and episode.poses is not None:
+            return f"{episode.fingerprint()} {zlib.crc32(episode.poses.tobytes()):08x}"
+        return episode.fingerprint()
 
     def _read(self, index: int, first: int, last: int) -> Episode:
         episode, span = self._recording[index], slice(first, last + 1)
-        if index not in self._fingerprints:
-            self._fingerprints[index] = episode.fingerprint()
+        if index not in self.marks:
+            self.marks[index] = self._mark(episode)
         poses = episode.poses[span] if self.has_poses and episode.poses is not None else None
         frames = resize(episode.frames[span], self.size)
         return Episode(frames, self._all_actions[index][first:last], poses)

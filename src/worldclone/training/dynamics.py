@@ -11,13 +11,16 @@ from worldclone.models.diffusion import DiffusionDynamics, DiffusionSettings, Di
 from worldclone.models.direct import DirectDynamics, DirectSpec
 from worldclone.models.parts import Config
 from worldclone.training.clips import Clips, Walk
-from worldclone.training.loop import Schedule, fit, mixed_precision
+from worldclone.training.launch import Launch, launched
+from worldclone.training.loop import Schedule, fit
+from worldclone.training.team import current_team
 
 
 class Budget(Config):
     clips: PositiveInt
     clip_length: int = Field(ge=2)
     schedule: Schedule
+    launch: Launch = "eager"
 
 
 class DiffusionTraining(Budget, DiffusionSettings):
@@ -67,11 +70,13 @@ def _train(
         torch.from_numpy(np.concatenate([latents for latents, _ in walks])),
         torch.from_numpy(np.concatenate([np.diff(latents, axis=0) for latents, _ in walks])),
     )
-    clips = Clips(walks.__getitem__, len(walks), device)
+    clips = Clips(walks.__getitem__, [len(latents) for latents, _ in walks], device)
+    run = launched(model.loss, model.to(device), budget.schedule, budget.launch)
+    team = current_team()
 
     def loss_at(step: int) -> Tensor:
-        with mixed_precision(budget.schedule, device):
-            return model.loss(*clips.draw(budget.clips, budget.clip_length))
+        batch = clips.draw(team.share(budget.clips), budget.clip_length)
+        return team.weigh(run(*batch), batch.valid[:, 1:])
 
-    fit("dynamics", model.to(device), loss_at, budget.schedule)
+    fit("dynamics", model, loss_at, budget.schedule, clips=clips)
     return model

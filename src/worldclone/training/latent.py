@@ -15,7 +15,9 @@ from worldclone.models.cnn import CnnShape, to_unit
 from worldclone.models.parts import Codec, Config
 from worldclone.training.clips import POOL_BYTES, Batch, Clips, Walk
 from worldclone.training.corpus import Corpus
-from worldclone.training.loop import Schedule, fit, mixed_precision
+from worldclone.training.launch import Launch, launched
+from worldclone.training.loop import Loss, Schedule, fit
+from worldclone.training.team import current_team
 
 # The latents and their copy for calibration then fit where the frames were.
 LATENT_BYTES = POOL_BYTES // 4
@@ -44,6 +46,7 @@ class AutoencoderSettings(Config):
     """The weight of the mean absolute error, on pixels in [-1, 1]."""
     kl: NonNegativeFloat
     schedule: Schedule
+    launch: Launch = "eager"
 
 
 class VaeSettings(Config):
@@ -68,15 +71,19 @@ def train_vae(
     corpus: Corpus, shared: AutoencoderSettings, vae: VaeSettings, device: torch.device
 ) -> Autoencoder:
     model = _build(corpus, shared, None).to(device)
-    clips = _frame_clips(corpus, device)
+    clips, team = _frame_clips(corpus, device), current_team()
 
-    def loss_at(step: int) -> Tensor:
-        frames, actions, _ = clips.draw(vae.frames, 1)
-        with mixed_precision(shared.schedule, device):
-            mean, log_variance = model.posterior(frames, actions)
-            return _vae_loss(model, shared, frames[:, 0], mean[:, 0], log_variance[:, 0])
+    def forward(frames: Tensor, actions: Tensor) -> dict[str, Tensor]:
+        mean, log_variance = model.posterior(frames, actions)
+        return _vae_terms(model, shared, frames[:, 0], mean[:, 0], log_variance[:, 0])
 
-    fit("autoencoder", model, loss_at, shared.schedule)
+    run = launched(forward, model, shared.schedule, shared.launch)
+
+    def loss_at(step: int) -> Loss:
+        frames, actions, _ = clips.draw(team.share(vae.frames), 1)
+        return run(frames, actions)
+
+    fit("autoencoder", model, loss_at, shared.schedule, clips=clips)
     return model
 
 
@@ -86,20 +93,30 @@ def train_grwm(
     model = _build(corpus, shared, grwm.temporal)
     head = nn.Linear(shared.latent, grwm.projection) if grwm.projection else nn.Identity()
     both = nn.ModuleDict({"codec": model, "projection": head}).to(device)
-    clips = _frame_clips(corpus, device)
+    clips, team = _frame_clips(corpus, device), current_team()
 
-    def loss_at(step: int) -> Tensor:
-        batch = clips.draw(grwm.clips, grwm.clip_length)
+    def forward(frames: Tensor, actions: Tensor, *some: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        mean, log_variance = model.posterior(frames, actions)
+        chosen = (part[some].flatten(0, 1) for part in (frames, mean, log_variance))
+        return _vae_terms(model, shared, *chosen), mean
+
+    run = launched(forward, model, shared.schedule, shared.launch)
+
+    def loss_at(step: int) -> Loss:
+        batch = clips.draw(team.share(grwm.clips), grwm.clip_length)
         some = _spread_frames(batch, min(grwm.decoded, grwm.clip_length))
-        with mixed_precision(shared.schedule, device):
-            mean, log_variance = model.posterior(batch.values, batch.actions)
-            chosen = (part[some].flatten(0, 1) for part in (batch.values, mean, log_variance))
-            loss = _vae_loss(model, shared, *chosen)
+        terms, mean = run(batch.values, batch.actions, *some)
         points = F.normalize(head(mean), dim=-1)
-        slow = losses.slowness(points, batch.valid, grwm.pairs == "adjacent")
-        return loss + grwm.slowness * slow + grwm.uniformity * losses.uniformity(points[some])
+        # Both regularisers see the clips of all processes.
+        slow = losses.slowness(
+            team.gather(points), team.gather(batch.valid), grwm.pairs == "adjacent"
+        )
+        loss = terms["loss"] + grwm.slowness * slow
+        uniform = losses.uniformity(team.gather(points[some]))
+        loss = loss + grwm.uniformity * uniform
+        return terms | {"loss": loss, "slowness": slow, "uniformity": uniform}
 
-    fit("autoencoder", both, loss_at, shared.schedule)
+    fit("autoencoder", both, loss_at, shared.schedule, clips=clips)
     return model
 
 
@@ -138,7 +155,8 @@ def _build(
 
 
 def _frame_clips(corpus: Corpus, device: torch.device) -> Clips:
-    return Clips(lambda index: (corpus[index].frames, corpus.actions[index]), len(corpus), device)
+    lengths = [len(actions) + 1 for actions in corpus.actions]
+    return Clips(lambda index: (corpus[index].frames, corpus.actions[index]), lengths, device)
 
 
 def _spread_frames(batch: Batch, count: int) -> tuple[Tensor, Tensor]:
@@ -150,14 +168,16 @@ def _spread_frames(batch: Batch, count: int) -> tuple[Tensor, Tensor]:
     return torch.arange(clips, device=device)[:, None], times
 
 
-def _vae_loss(
+def _vae_terms(
     model: Autoencoder,
     shared: AutoencoderSettings,
     frames: Tensor,
     mean: Tensor,
     log_variance: Tensor,
-) -> Tensor:
-    """uint8 (N, H, W, 3), (N, D), (N, D) → L_recon + β L_KL."""
+) -> dict[str, Tensor]:
+    """uint8 (N, H, W, 3), (N, D), (N, D) → the `loss` L_recon + β L_KL, and its two terms."""
     sample = mean + torch.randn_like(mean) * (log_variance / 2).exp()
     reconstruction = F.l1_loss(model.decoder(sample), to_unit(frames))
-    return shared.reconstruction * reconstruction + shared.kl * losses.kl(mean, log_variance)
+    kl = losses.kl(mean, log_variance)
+    loss = shared.reconstruction * reconstruction + shared.kl * kl
+    return {"loss": loss, "reconstruction": reconstruction.detach(), "kl": kl.detach()}

@@ -58,6 +58,15 @@ def load_settings(preset: str = "fast", config: Overrides = None) -> Settings:
         ) from error
 
 
+def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one, with keys such as `autoencoder.schedule.steps`."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        nested = isinstance(value, Mapping)
+        flat |= dotted(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat
+
+
 def _preset(name: str) -> dict[str, Any]:
     """A preset's file gives only what differs from its `base`."""
     values = tomllib.loads((files(__package__) / "presets" / f"{name}.toml").read_text("utf-8"))

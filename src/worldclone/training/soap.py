@@ -1,7 +1,8 @@
 """SOAP (Vyas et al., 2024): Adam in the eigenbasis of each weight matrix's gradient covariances."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -29,23 +30,34 @@ class Soap(torch.optim.Optimizer):
                 if weight.grad is None:
                     continue
                 gradient = weight.grad.reshape(len(weight), -1)
-                if not self.state[weight]:
-                    self.state[weight]["moments"] = Moments(gradient, rotate=weight.ndim > 1)
-                direction = self.state[weight]["moments"].direction(gradient, *group["betas"])
+                state = self.state[weight]
+                moments = Moments(**state) if state else Moments.zero(gradient, weight.ndim > 1)
+                direction = moments.direction(gradient, *group["betas"])
+                state.update(vars(moments))  # as plain values, which `state_dict` can carry
                 if group["weight_decay"]:
                     weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(direction.view(weight.shape), alpha=group["lr"])
 
 
+@dataclass
 class Moments:
     """Adam's two moments of one matrix, kept in the rotated axes."""
 
-    def __init__(self, gradient: Tensor, rotate: bool) -> None:
-        self.steps = 0
-        self.first, self.second = torch.zeros_like(gradient), torch.zeros_like(gradient)
+    steps: int
+    first: Tensor
+    second: Tensor
+    axes: list[int]
+    """Those that are rotated. Each has a covariance and a basis."""
+    covariances: list[Tensor]
+    bases: list[Tensor]
+
+    @classmethod
+    def zero(cls, gradient: Tensor, rotate: bool) -> Self:
         sides = {a: n for a, n in enumerate(gradient.shape) if rotate and 1 < n <= MAX_SIDE}
-        self.covariances = {axis: gradient.new_zeros(n, n) for axis, n in sides.items()}
-        self.bases = {axis: torch.eye(n, device=gradient.device) for axis, n in sides.items()}
+        first, second = torch.zeros_like(gradient), torch.zeros_like(gradient)
+        covariances = [gradient.new_zeros(n, n) for n in sides.values()]
+        bases = [torch.eye(n, device=gradient.device) for n in sides.values()]
+        return cls(0, first, second, list(sides), covariances, bases)
 
     def direction(self, gradient: Tensor, beta1: float, beta2: float) -> Tensor:
         """(M, N) → the step to take, for a learning rate of 1."""
@@ -58,7 +70,7 @@ class Moments:
         unbias = (1 - beta2**self.steps) ** 0.5 / (1 - beta1**self.steps)
         direction = self._rotate(self.first / self.second.sqrt().add_(EPSILON), back=True) * unbias
         if early or self.steps % COVARIANCE_STEPS == 0:
-            for axis, covariance in self.covariances.items():
+            for axis, covariance in zip(self.axes, self.covariances, strict=True):
                 rows = gradient.movedim(axis, 0)
                 covariance.lerp_((rows @ rows.T).float(), 1 - COVARIANCE_DECAY)
         if self.bases and (early or self.steps % BASIS_STEPS == 0):
@@ -66,7 +78,7 @@ class Moments:
         return direction
 
     def _rotate(self, matrix: Tensor, back: bool = False) -> Tensor:
-        for axis, basis in self.bases.items():
+        for axis, basis in zip(self.axes, self.bases, strict=True):
             basis = basis.T if back else basis
             matrix = matrix @ basis if axis else basis.T @ matrix
         return matrix
@@ -74,12 +86,12 @@ class Moments:
     def _renew(self) -> None:
         """One step of power iteration on each basis."""
         first = self._rotate(self.first, back=True)
-        for axis, basis in self.bases.items():
+        for index, (axis, basis) in enumerate(zip(self.axes, self.bases, strict=True)):
             with torch.autocast(basis.device.type, enabled=False):
-                powered = self.covariances[axis] @ basis
+                powered = self.covariances[index] @ basis
                 order = (basis * powered).sum(0).argsort(descending=True, stable=True)
                 # On the CPU, since not every device has a QR.
-                self.bases[axis] = torch.linalg.qr(powered[:, order].cpu()).Q.to(basis.device)
+                self.bases[index] = torch.linalg.qr(powered[:, order].cpu()).Q.to(basis.device)
             self.second = self.second.index_select(axis, order)
         self.first = self._rotate(first).float()
         # New axes can carry more momentum than their second moment has ever seen.

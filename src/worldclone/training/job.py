@@ -1,0 +1,126 @@
+"""The options of `train`, checked against each other and against the data."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from worldclone.clone import Clone, clone_file, load
+from worldclone.data.errors import InputError, check_choice
+from worldclone.data.files import PathLike
+from worldclone.data.frames import Size, fit_size
+from worldclone.data.recording import Recording, as_recording
+from worldclone.models.autoencoder import Autoencoder
+from worldclone.training.corpus import Corpus
+from worldclone.training.methods import DYNAMICS, METHODS
+from worldclone.training.settings import Overrides, Settings, load_settings
+
+DEFAULT_SIDE_PIXELS = 64
+MAX_SIDE_PIXELS = 512
+CHECKSUM_DIGITS = 16
+
+
+@dataclass(frozen=True)
+class Job:
+    recording: Recording
+    corpus: Corpus
+    method: str
+    dynamics: str | None
+    preset: str
+    seed: int
+    settings: Settings
+    earlier: Clone | None
+    """The clone whose autoencoder is kept."""
+    earlier_checksum: str | None
+
+    def recipe(self) -> dict[str, Any]:
+        """All that shapes the clone, short of reading frames. Where files lie does not count."""
+        recording = self.recording
+        lengths = np.array([len(actions) for actions in recording.actions], "<i8")
+        taken = lengths.tobytes() + np.concatenate(recording.actions).tobytes()
+        return {
+            "method": self.method,
+            "dynamics": self.dynamics or "the method's best",
+            "preset": self.preset,
+            "size": self.corpus.size,
+            "seed": self.seed,
+            "reused_autoencoder": self.earlier_checksum or "none",
+            "data": {
+                "episodes": len(recording),
+                "steps": int(lengths.sum()),
+                "size": recording.size,
+                "source": recording.source,
+                "actions_checksum": _checksum(taken),
+            },
+            **self.settings.model_dump(mode="json"),
+        }
+
+
+def make_job(
+    data: Recording | PathLike,
+    method: str,
+    dynamics: str | None,
+    preset: str,
+    size: int | None,
+    seed: int,
+    config: Overrides,
+    autoencoder: PathLike | None,
+) -> Job:
+    check_choice("method", method, METHODS)
+    if dynamics is not None:
+        check_choice("dynamics", dynamics, DYNAMICS)
+    if not 0 <= seed < 2**63:
+        raise InputError("seed", f"{seed} is out of range", "Give a number from 0 to 2**63 - 1.")
+    settings = load_settings(preset, config)
+    recording = as_recording(data)
+    earlier, checksum = None, None
+    if autoencoder is not None:
+        earlier, checksum = load(autoencoder), _checksum(clone_file(autoencoder).read_bytes())
+        method, size = earlier.info.method, size or max(earlier.info.size)
+    if dynamics == "motion" and method in ("vae", "grwm"):
+        raise InputError(
+            "dynamics", f"motion needs poses, which {method} does not find", "Choose df or direct."
+        )
+    if recording.action_shape and method in ("survey", "oracle"):
+        raise InputError(
+            recording.path,
+            f"its actions are continuous vectors, and {method} needs a few distinct actions",
+            "Choose --method grwm or vae.",
+        )
+    corpus = Corpus(recording, _training_size(recording.size, size), with_poses=method == "oracle")
+    if earlier is not None:
+        settings = _inherited(settings, earlier, corpus, autoencoder)
+    return Job(recording, corpus, method, dynamics, preset, int(seed), settings, earlier, checksum)
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:CHECKSUM_DIGITS]
+
+
+def _training_size(own: Size, longer_side: int | None) -> Size:
+    if longer_side is None:
+        return fit_size(own, min(max(own), DEFAULT_SIDE_PIXELS))
+    if not 1 <= longer_side <= MAX_SIDE_PIXELS:
+        raise InputError(
+            "size", f"{longer_side} is out of range", f"Give 1 to {MAX_SIDE_PIXELS} pixels."
+        )
+    return fit_size(own, longer_side)
+
+
+def _inherited(settings: Settings, earlier: Clone, corpus: Corpus, source: object) -> Settings:
+    """`settings`, with those that the reused autoencoder was really trained under."""
+    info = earlier.info
+    if not isinstance(earlier.codec, Autoencoder):
+        raise InputError(source, "it has no autoencoder", "Give a clone of method vae or grwm.")
+    if (info.size, info.actions) != (corpus.size, corpus.action_numbers):
+        raise InputError(
+            source,
+            f"it has size {info.size} and actions {info.actions}, "
+            f"not {corpus.size} and {corpus.action_numbers}",
+            "Give the data and the size that it was trained on.",
+        )
+    if info.action_shape != corpus.actions[0].shape[1:]:
+        raise InputError(source, "it takes other action vectors", "Give the data that it learned.")
+    kept = {name: info.settings[name] for name in ("autoencoder", "vae", "grwm")}
+    return Settings.model_validate(settings.model_dump() | kept)
