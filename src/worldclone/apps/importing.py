@@ -1,18 +1,18 @@
 """Frames and actions in another layout → a Recording."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from worldclone import progress
 from worldclone.data.episode import MAX_SIDE_PIXELS
-from worldclone.data.errors import InputError, check_choice, require_whole
-from worldclone.data.files import PathLike, refuse_existing
+from worldclone.data.errors import InputError, Unwritable, check_choice, require_whole
+from worldclone.data.files import PathLike
 from worldclone.data.importers.actions import ALIGNMENTS
+from worldclone.data.importers.digests import digests
 from worldclone.data.importers.formats import FORMATS, recognise, unrecognised
 from worldclone.data.importers.plan import Plan, Request, make_plan
 from worldclone.data.recording import Recording
-from worldclone.data.writer import write_recording
+from worldclone.data.writer import open_writer
 
 MAX_SHIFT_STEPS = 100
 NAMED_SKIPS = 10
@@ -29,7 +29,7 @@ def import_data(
     size: int | None = None,
     shift: int = 0,
 ) -> Recording:
-    """Convert `source` into a recording in the new or empty folder `out` (docs/importing.md).
+    """Convert `source` into a recording in `out` (docs/importing.md). A second call continues it.
 
     `actions` is "into" or "out", for sources with as many actions as frames. `names` gives the
     names of actions 0, 1, …. `size` is the frames' new longer side. With `shift`, action t is
@@ -51,25 +51,25 @@ def import_data(
         names = names or Recording(path).action_names
     request = Request(path, format, actions, camera, _names(names), size, int(shift))
 
-    with progress.task(f"Checking {path} ({format})", None) as advance:
-        plan = make_plan(request, advance)
-    is_new = not folder.exists()
-    try:
-        episodes = progress.track(plan.episodes(), "Importing", plan.count)
-        recording = write_recording(folder, episodes, plan.describe())
-    except BaseException:
-        if is_new:
-            with suppress(OSError):
-                folder.rmdir()
-        raise
+    with open_writer(folder, progress.say) as writer:
+        with progress.task(f"Checking {path} ({format})", None) as advance:
+            plan = make_plan(request, advance)
+            files = digests(path, format, advance)
+        kept = writer.begin(plan.describe(), {"size": plan.size, **files}, plan.count)
+        try:
+            writer.finish(progress.track(plan.episodes(kept), "Importing", plan.count - kept))
+        except InputError as error:
+            # Once it is mended, the source is another, from which this start could not go on.
+            if not kept and not isinstance(error, Unwritable):
+                writer.discard()
+            raise
     _tell(plan)
-    return recording
+    return Recording(folder)
 
 
 def _check_paths(source: Path, out: Path) -> None:
     if not source.exists():
         raise InputError(source, "there is no such file or folder", "Check the path.")
-    refuse_existing(out)
     if out.resolve().is_relative_to(source.resolve()):
         raise InputError(out, "it lies inside the source", "Choose a folder outside it.")
 

@@ -19,7 +19,7 @@ def record(
             "that draws a maze."
         ),
     ],
-    out: Annotated[Path, Argument(help="A new or empty folder.")],
+    out: Annotated[Path, Argument(help="A new or empty folder, or one to continue.")],
     episodes: Annotated[int, Option(help="How many walks.")] = 400,
     steps: Annotated[int, Option(help="Actions in each walk.")] = 250,
     size: Annotated[int, Option(help="A frame's side in pixels.")] = 64,
@@ -43,6 +43,8 @@ def record(
     reseed: Annotated[
         bool, Option("--reseed", help="For gym:ID, reset each episode with a seed of its own.")
     ] = False,
+    part: Annotated[int, Option(help="Record only this share of the episodes, from 0.")] = 0,
+    parts: Annotated[int, Option(help="How many shares there are, such as one a host.")] = 1,
 ) -> None:
     """Walk through a world, and save the frames, actions and poses."""
     recording = worldclone.record(
@@ -61,13 +63,15 @@ def record(
         box=box,
         image_key=image_key,
         reseed=reseed,
+        part=part,
+        parts=parts,
     )
     output.console.print(f"Recorded {len(recording)} episodes in {recording.path}")
 
 
 def import_data(
     source: Annotated[Path, Argument(help="A folder or file. It is only read.")],
-    out: Annotated[Path, Argument(help="A new or empty folder.")],
+    out: Annotated[Path, Argument(help="A new or empty folder, or one to continue.")],
     format: Annotated[
         str | None,
         Option(

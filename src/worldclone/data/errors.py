@@ -1,8 +1,12 @@
 """The one error for bad input."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from numbers import Integral
+from typing import Any
+
+NAMED_CHANGES = 4
+SHOWN_CHARACTERS = 60
 
 
 class InputError(ValueError):
@@ -14,6 +18,25 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.source}: {self.cause.rstrip('.')}. {self.fix}"
+
+
+class Unwritable(InputError):
+    """The fault lies with the place that is written to, and not with what was read."""
+
+
+def describe_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    """The first few differences between two sets of settings, in words. Empty if there are none."""
+    keys = [key for key in {**then, **now} if then.get(key) != now.get(key)]
+    return "; ".join(
+        f"{key} {_change(then.get(key), now.get(key))}" for key in keys[:NAMED_CHANGES]
+    )
+
+
+def _change(old: object, new: object) -> str:
+    texts = ["unset" if value is None else str(value) for value in (old, new)]
+    if all(len(text) <= SHOWN_CHARACTERS and "\n" not in text for text in texts):
+        return "was {} and is now {}".format(*texts)
+    return "is new" if old is None else "is gone" if new is None else "has changed"
 
 
 def check_choice(what: str, value: str, choices: Collection[str]) -> None:

@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from worldclone.data.errors import InputError
+from worldclone.data.errors import InputError, Unwritable
 
 PathLike = str | os.PathLike[str]
 
+SCRATCH_NAME = re.compile(r"\.\d+\.partial\.(?P<name>.+)")
+"""What a kill leaves of a file that `atomic` was writing."""
 LOCK_NAME = ".worldclone.lock"
 SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "desktop.ini", "lost+found", "thumbs.db"}
 
@@ -56,9 +58,11 @@ def atomic(path: Path) -> Iterator[Path]:
         raise unwritable(path, error) from error
 
 
-def refuse_existing(path: Path) -> None:
-    """Refuse a path that holds anything, since writing there would destroy it."""
-    if path.exists() and (not path.is_dir() or any(p.name != LOCK_NAME for p in path.iterdir())):
+def refuse_existing(path: Path, but: Callable[[str], object] = lambda name: False) -> None:
+    """Refuse a path that holds anything `but` certain names, as writing there would destroy it."""
+    if path.exists() and not (
+        path.is_dir() and all(p.name == LOCK_NAME or but(p.name) for p in path.iterdir())
+    ):
         raise InputError(path, "it already exists", "Choose another path, or remove it first.")
 
 
@@ -70,8 +74,8 @@ def make_folder(path: Path) -> None:
         raise unwritable(path, error) from error
 
 
-def unwritable(path: Path, error: OSError) -> InputError:
+def unwritable(path: Path, error: OSError) -> Unwritable:
     cause = os.strerror(error.errno) if error.errno else error
-    return InputError(
+    return Unwritable(
         path, f"it cannot be written ({cause})", "Check the path, its rights and the free space."
     )

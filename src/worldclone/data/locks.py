@@ -1,7 +1,7 @@
 """Keeping two commands from writing one folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,9 +14,10 @@ from worldclone.data.files import LOCK_NAME, make_folder, unwritable
 def exclusive(folder: Path) -> Iterator[None]:
     """Make `folder` if need be and hold it, or refuse at once if another command does.
 
-    The system frees it when the process ends, however that happens. An empty hidden file stays
-    behind, so check first that the folder is ours to write.
+    The system frees it when the process ends, however that happens. Only a kill leaves the lock's
+    file behind. A folder that was made here is removed again if it stays empty.
     """
+    is_new = not folder.exists()
     make_folder(folder)
     try:
         held = FileLock(folder / LOCK_NAME).acquire(timeout=0)
@@ -26,5 +27,15 @@ def exclusive(folder: Path) -> Iterator[None]:
         ) from error
     except OSError as error:
         raise unwritable(folder, error) from error
-    with held:
-        yield
+    try:
+        with held:
+            try:
+                yield
+            finally:
+                # Safe while it is held, as filelock tries anew if it wins a file without a name.
+                with suppress(OSError):  # Windows refuses, and removes it on release
+                    (folder / LOCK_NAME).unlink()
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()

@@ -38,6 +38,9 @@ class PlainFile:
             frames = np.ascontiguousarray(archive.whole("frames"))
         return Episode(frames, self.actions.copy(), poses)
 
+    def fingerprint(self) -> str:
+        return self.read().fingerprint()
+
     def first_frames(self, count: int) -> Frames:
         with open_npz(self.path) as archive:
             return next(archive.pieces("frames", count))

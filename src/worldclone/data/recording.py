@@ -8,8 +8,16 @@ from worldclone.data.episode import Actions, Episode, Frames, describe_actions
 from worldclone.data.errors import InputError
 from worldclone.data.files import PathLike
 from worldclone.data.frames import Size
+from worldclone.data.parts import finished_parts
 from worldclone.data.plain import PlainFile, list_plain
-from worldclone.data.shards import MANIFEST, ShardEntry, list_shards, shard_path
+from worldclone.data.shards import (
+    MANIFEST,
+    UNFINISHED,
+    ShardEntry,
+    list_shard,
+    read_manifest,
+    shard_path,
+)
 
 
 class Recording(Sequence[Episode]):
@@ -59,6 +67,10 @@ class Recording(Sequence[Episode]):
         """At most `count` frames of an episode. The rest is not read, so no checksum is tested."""
         return self._entries[index].first_frames(count)
 
+    def fingerprint(self, index: int) -> str:
+        """An episode's fingerprint. Only a plain episode has to be read for it."""
+        return self._entries[index].fingerprint()
+
     def __len__(self) -> int:
         return len(self._entries)
 
@@ -96,12 +108,27 @@ def _list(folder: Path) -> tuple[Sequence[PlainFile | ShardEntry], dict[str, Any
     if not folder.is_dir():
         cause = "it is a file" if folder.exists() else "there is no such folder"
         raise InputError(folder, cause, "Give the folder that holds the episodes.")
-    if (folder / MANIFEST).exists():
-        return list_shards(folder)
-    if shard_path(folder, 0).exists():
+    if (folder / UNFINISHED).exists():
+        raise InputError(folder, "it is unfinished", "Run the command that began it again.")
+    parts = [folder] if (folder / MANIFEST).exists() else finished_parts(folder)
+    if not parts and shard_path(folder, 0).exists():
         raise InputError(
             folder,
             f"it has no {MANIFEST}, so it was never finished",
             "Remove it, and record it again.",
         )
-    return list_plain(folder), {}
+    if not parts:
+        return list_plain(folder), {}
+    manifests = {part: read_manifest(part / MANIFEST) for part in parts}
+    first = manifests[parts[0]]
+    for part, manifest in manifests.items():
+        if changes := manifest.changes_from(first):
+            raise InputError(
+                part, f"it does not belong with {parts[0].name}: {changes}", "Record it again."
+            )
+    return [
+        entry
+        for part, manifest in manifests.items()
+        for index, count in enumerate(manifest.shards)
+        for entry in list_shard(shard_path(part, index), count)
+    ], first.source

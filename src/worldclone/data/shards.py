@@ -6,21 +6,36 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
 from worldclone.data.episode import Actions, Episode, Frames, as_stored, check_frames
-from worldclone.data.errors import InputError
+from worldclone.data.errors import InputError, describe_changes
 from worldclone.data.files import atomic
 from worldclone.data.frames import Size
 
 MANIFEST = "recording.json"
+UNFINISHED = "recording.unfinished.json"
+"""The manifest's name until the last shard is written."""
 FORMAT = "worldclone-recording"
 VERSION = 1
 HDF5_VERSION = "v110"
 """From this layout on HDF5 checksums its own tables. Damage to older ones can hang a reader."""
+
+
+class Manifest(NamedTuple):
+    shards: list[int]
+    """The number of episodes in each."""
+    source: dict[str, Any]
+    settings: dict[str, Any]
+    """What else decided the episodes. Without any, no command can continue or recognise them."""
+
+    def changes_from(self, earlier: "Manifest") -> str:
+        """In words. Empty if both describe one recording."""
+        then, now = ({**one.source, **one.settings} for one in (earlier, self))
+        return describe_changes(then, now)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +49,21 @@ class ShardEntry:
     has_poses: bool
 
     def read(self) -> Episode:
-        with _reading(self.path), h5py.File(self.path, locking=False) as shard:
+        with _open(self.path) as shard:
             group = shard[self.group]
             poses = group["poses"][()] if self.has_poses else None
             episode = Episode(group["frames"][()], self.actions.copy(), poses)
-            if episode.fingerprint().encode() != np.bytes_(group.attrs["fingerprint"]):
+            if episode.fingerprint() != _fingerprint(group):
                 raise ValueError(f"episode {self.group} fails its checksum")
         episode.check(self.path)
         return episode
 
+    def fingerprint(self) -> str:
+        with _open(self.path) as shard:
+            return _fingerprint(shard[self.group])
+
     def first_frames(self, count: int) -> Frames:
-        with _reading(self.path), h5py.File(self.path, locking=False) as shard:
+        with _open(self.path) as shard:
             return shard[self.group]["frames"][:count]
 
 
@@ -68,41 +87,56 @@ def write_shard(path: Path, episodes: Sequence[Episode]) -> None:
         scratch.write_bytes(image.getbuffer())
 
 
-def write_manifest(folder: Path, counts: list[int], source: dict[str, Any]) -> None:
-    """Written last: a folder without it is an unfinished recording."""
-    manifest = {"format": FORMAT, "version": VERSION, "shards": counts, "source": source}
-    with atomic(folder / MANIFEST) as scratch:
-        scratch.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+def write_manifest(path: Path, manifest: Manifest) -> None:
+    content = {"format": FORMAT, "version": VERSION, **manifest._asdict()}
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=1), encoding="utf-8")
 
 
-def list_shards(folder: Path) -> tuple[list[ShardEntry], dict[str, Any]]:
-    """Every episode that the manifest promises, and its note of where they came from."""
-    with _reading(folder / MANIFEST):
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] != FORMAT:
+def read_manifest(path: Path) -> Manifest:
+    with _reading(path):
+        content = json.loads(path.read_bytes())
+        if content["format"] != FORMAT:
             raise ValueError(f"its format is not {FORMAT}")
-        if manifest["version"] > VERSION:
+        if content["version"] > VERSION:
             raise InputError(
-                folder,
-                f"it has format version {manifest['version']}, and this release reads {VERSION}",
+                path.parent,
+                f"it has format version {content['version']}, and this release reads {VERSION}",
                 "Upgrade worldclone.",
             )
-        counts, source = [int(count) for count in manifest["shards"]], dict(manifest["source"])
-    entries = []
-    for index, count in enumerate(counts):
-        path = shard_path(folder, index)
-        with _reading(path), h5py.File(path, locking=False) as shard:
-            if len(shard) != count:
-                raise ValueError(f"it has {len(shard)} episodes, and {MANIFEST} says {count}")
-            for name in map(str, range(count)):
-                group = shard[name]
-                frames = group["frames"]
-                check_frames(path, frames.shape, frames.dtype)
-                if group["actions"].shape[:1] != (len(frames) - 1,):
-                    raise ValueError(f"episode {name} has the wrong number of actions")
-                actions = group["actions"][()]
-                entries.append(ShardEntry(path, name, frames.shape[1:3], actions, "poses" in group))
-    return entries, source
+        counts = [int(count) for count in content["shards"]]
+        return Manifest(counts, dict(content["source"]), dict(content.get("settings", {})))
+
+
+def list_shard(path: Path, promised: int | None = None) -> list[ShardEntry]:
+    """A shard's episodes, of which the manifest may have promised a number."""
+    with _open(path) as shard:
+        if promised not in (None, len(shard)):
+            raise ValueError(f"it has {len(shard)} episodes, and {MANIFEST} says {promised}")
+        return [_entry(path, shard, str(index)) for index in range(len(shard))]
+
+
+def _entry(path: Path, shard: h5py.File, name: str) -> ShardEntry:
+    """Through h5py's low level, as its objects take most of the time to open a large recording."""
+    group = h5py.h5g.open(shard.id, name.encode())
+    frames, stored = (h5py.h5d.open(group, key) for key in (b"frames", b"actions"))
+    shape, steps = frames.shape, stored.shape
+    check_frames(path, shape, frames.dtype)
+    if steps[:1] != (shape[0] - 1,):
+        raise ValueError(f"episode {name} has the wrong number of actions")
+    actions = np.empty(steps, stored.dtype)
+    stored.read(h5py.h5s.ALL, h5py.h5s.ALL, actions)
+    return ShardEntry(path, name, shape[1:3], actions, group.links.exists(b"poses"))
+
+
+def _fingerprint(group: h5py.Group) -> str:
+    return bytes(np.bytes_(group.attrs["fingerprint"])).decode()
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[h5py.File]:
+    with _reading(path), h5py.File(path, locking=False) as shard:
+        yield shard
 
 
 @contextmanager

@@ -2,42 +2,32 @@
 
 from __future__ import annotations
 
-import atexit
 import inspect
-import random
-import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import closing, contextmanager
-from functools import cache
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from pickle import PicklingError
-from typing import Any
 
 import numpy as np
 from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor
 
-from worldclone.data.episode import Episode, check_frames
+from worldclone.data.episode import check_frames
 from worldclone.data.errors import InputError, check_choice, require_whole
-from worldclone.data.files import PathLike, refuse_existing
+from worldclone.data.files import PathLike
+from worldclone.data.parts import part_episodes, part_folder
 from worldclone.data.recording import Recording
-from worldclone.data.writer import write_recording
+from worldclone.data.writer import open_writer
 from worldclone.progress import say, track
 from worldclone.worlds.catalogue import builder, entry_of, make_settings
 from worldclone.worlds.explorer import POLICIES
 from worldclone.worlds.settings import MAX_SEED
-from worldclone.worlds.world import Policy, World
+from worldclone.worlds.workers import Job, in_this_process, in_workers
+from worldclone.worlds.world import Policy
 
 MAX_EPISODES = 1_000_000
 MAX_STEPS = 1_000_000
-# Each worker has one core, so Mesa's software renderer, BLAS and Numba should start no threads.
-WORKER_ENVIRONMENT = {"LP_NUM_THREADS": "0", "OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
-UNCLONABLE = "A clone needs a world that repeats itself, and so does a repeatable recording."
-
-Job = tuple[np.random.Generator, int, Policy]  # the arguments of `World.episode`
-Stream = tuple[dict[str, Any], Iterator[Episode]]  # a world's description, and its episodes
+UNCLONABLE = (
+    "gave other frames for the same seed and actions. "
+    "A clone needs a world that repeats itself, and so does a repeatable recording."
+)
 
 
 def record(
@@ -57,14 +47,19 @@ def record(
     box: str | Sequence[int] | None = None,
     image_key: str | None = None,
     reseed: bool = False,
+    part: int = 0,
+    parts: int = 1,
 ) -> Recording:
-    """Walk through a world and write what is seen into a new or empty folder.
+    """Walk through a world and write what is seen into `out`. A second call continues it.
 
     `world` is a name or a text file that draws a maze. `size` is a side, or height and width.
     `map_seed` fixes the map and `seed` the walks. `step` is in the units of the poses, `turn` in
     degrees, and `moves` names the actions in order. `policy` is a name, or a call from an
     observation and a random generator to an action. `box` belongs to `minecraft:PATH`, and
     `image_key` and `reseed` to `gym:ID`. The number of cores changes nothing.
+
+    With several `parts`, only the episodes of number `part` are recorded and returned. `out`
+    opens as one recording once it holds every part.
     """
     settings = make_settings(
         world,
@@ -83,22 +78,36 @@ def record(
     require_whole("seed", seed, 0, MAX_SEED)
     _check_policy(policy)
     check_frames("steps", (steps + 1, *settings.size, 3), np.dtype(np.uint8))
-    refuse_existing(Path(out).expanduser())  # now, as a simulator can take a while to start
+    require_whole("parts", parts, 1, episodes)
+    require_whole("part", part, 0, parts - 1)
+    numbers = part_episodes(episodes, part, parts)
+    folder = part_folder(Path(out).expanduser(), part, parts)
 
-    jobs = ((np.random.default_rng([seed, map_seed, i]), steps, policy) for i in range(episodes))
-    build = builder(settings)
-    if entry_of(settings).one_core or callable(policy):
-        running = _in_workers(build, jobs, min(cpu_count(), episodes))
-    else:
-        running = _in_this_process(build, jobs)
-    with running as (description, stream):
-        if not description.get("repeats", True):
-            say(f"{settings.name} gave other frames for the same seed and actions. {UNCLONABLE}")
-        source = description | {"seed": int(seed), "policy": "own" if callable(policy) else policy}
-        stream = track(stream, f"Recording {settings.name}", episodes)
-        recording = write_recording(out, stream, source)
+    def jobs(chosen: range) -> Iterator[Job]:
+        return ((np.random.default_rng([seed, map_seed, i]), steps, policy) for i in chosen)
+
+    with open_writer(folder, say) as writer:
+        build = builder(settings)
+        if entry_of(settings).one_core or callable(policy):
+            running = in_workers(build, min(cpu_count(), len(numbers)))
+        else:
+            running = in_this_process(build)
+        with running as (source, walk):
+            repeats = source.get("repeats", True)
+            if not repeats:
+                say(f"{settings.name} {UNCLONABLE}")
+            source |= {"seed": int(seed), "policy": "own" if callable(policy) else policy}
+            kept = writer.begin(
+                source, {"episodes": int(episodes), "steps": int(steps)}, len(numbers)
+            )
+            if kept and repeats:  # no setting tells whether the user's code has changed
+                writer.check_first(*walk(jobs(numbers[:1])))
+            left = numbers[kept:]
+            writer.finish(track(walk(jobs(left)), f"Recording {settings.name}", len(left)))
+    recording = Recording(folder)
     if short := [len(actions) for actions in recording.actions if len(actions) < steps]:
-        say(f"{len(short)} of {episodes} episodes ended early, the shortest at step {min(short)}.")
+        early = f"{len(short)} of {len(recording)} episodes ended early"
+        say(f"{early}, the shortest at step {min(short)}.")
     return recording
 
 
@@ -112,74 +121,3 @@ def _check_policy(policy: Policy) -> None:
         raise InputError(
             "policy", "it does not take two arguments", "Write policy(observation, rng) -> action."
         ) from error
-
-
-@contextmanager
-def _in_this_process(build: Callable[[], World], jobs: Iterable[Job]) -> Iterator[Stream]:
-    with closing(build()) as world:
-        yield world.describe(), (world.episode(*job) for job in jobs)
-
-
-@contextmanager
-def _in_workers(build: Callable[[], World], jobs: Iterable[Job], workers: int) -> Iterator[Stream]:
-    # Unlike the standard pool, loky's does not run the user's script again in each worker.
-    pool = ProcessPoolExecutor(
-        workers, initializer=_Worker.hire, initargs=(build,), env=WORKER_ENVIRONMENT
-    )
-    waiting: deque[Future[Episode]] = deque()
-
-    def in_order() -> Iterator[Episode]:
-        for job in jobs:
-            waiting.append(pool.submit(_Worker.episode, job))
-            if len(waiting) > 2 * workers:  # bounds memory when the disk is the slower side
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-
-    try:
-        starts = [pool.submit(_Worker.describe) for _ in range(workers)]  # all side by side
-        yield starts[0].result(), in_order()
-    except PicklingError as error:
-        raise InputError(
-            "policy",
-            "it cannot be copied to another process",
-            "Let it open its files and connections itself, when it is first called.",
-        ) from error
-    finally:
-        pool.shutdown(kill_workers=bool(waiting))  # idle workers get to close their simulators
-
-
-class _Worker:
-    """What a worker's process does. Its world starts within a job, so that errors come back."""
-
-    build: Callable[[], World]
-
-    @classmethod
-    def hire(cls, build: Callable[[], World]) -> None:
-        cls.build = staticmethod(build)
-
-    @classmethod
-    @cache
-    def world(cls) -> World:
-        _seed_globals(0)
-        world = cls.build()
-        atexit.register(world.close)
-        return world
-
-    @classmethod
-    def describe(cls) -> dict[str, Any]:
-        return cls.world().describe()
-
-    @classmethod
-    def episode(cls, job: Job) -> Episode:
-        world = cls.world()
-        _seed_globals(int(job[0].spawn(1)[0].integers(MAX_SEED)))
-        return world.episode(*job)
-
-
-def _seed_globals(seed: int) -> None:
-    """A user's environment or policy may draw from these, which would tie it to its worker."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)

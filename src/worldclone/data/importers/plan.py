@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -79,18 +80,18 @@ class Plan:
         if take.remark is not None:
             self.remarks.add(take.remark)
 
-    def episodes(self) -> Iterator[Episode]:
-        """The second pass."""
+    def episodes(self, first: int = 0) -> Iterator[Episode]:
+        """The second pass, from episode `first` on."""
         shift = self.request.shift
-        for take in self.request.takes():
-            if isinstance(take, Take):
-                frames = self._frames(take)
-                actions = self.spelling.read(between_frames(take, self.request.alignment))
-                # Action t now leads from frame t + shift; what is left without a partner goes.
-                shown = slice(max(shift, 0), len(frames) + min(shift, 0))
-                taken = slice(max(-shift, 0), len(actions) + min(-shift, 0))
-                poses = None if take.poses is None else take.poses[shown]
-                yield Episode(frames[shown], actions[taken], poses)
+        takes = (take for take in self.request.takes() if isinstance(take, Take))
+        for take in islice(takes, first, None):
+            frames = self._frames(take)
+            actions = self.spelling.read(between_frames(take, self.request.alignment))
+            # Action t now leads from frame t + shift; what is left without a partner goes.
+            shown = slice(max(shift, 0), len(frames) + min(shift, 0))
+            taken = slice(max(-shift, 0), len(actions) + min(-shift, 0))
+            poses = None if take.poses is None else take.poses[shown]
+            yield Episode(frames[shown], actions[taken], poses)
 
     def describe(self) -> dict[str, Any]:
         """For the recording's `source`."""

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from worldclone.data.importers.take import Take, sliced
+from worldclone.data.parts import part_folders
 from worldclone.data.recording import Recording
-from worldclone.data.shards import MANIFEST
+from worldclone.data.shards import MANIFEST, UNFINISHED
 
 
 def recognises(source: Path) -> bool:
-    return (source / MANIFEST).is_file()
+    marked = any((source / name).is_file() for name in (MANIFEST, UNFINISHED))
+    return marked or bool(part_folders(source))
 
 
 def takes(source: Path, camera: str | None) -> Iterator[Take]:
