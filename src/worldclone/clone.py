@@ -68,7 +68,7 @@ class CloneState:
 
     tensors: State
     confidence: Floats | None = None
-    """(B,) as `Clone.confidence`, in a state that comes straight from `start`."""
+    """(B,) as `Clone.confidence`, in a state that comes straight from `start` or `candidates`."""
 
     @property
     def latent(self) -> Floats:
@@ -135,9 +135,14 @@ class Clone:
     def start(self, frames: ArrayLike, actions: ArrayLike, seed: int = 0) -> CloneState:
         """(B, C, H, W, 3), (B, C-1) → the state at the last frame."""
         pictures, indices = self._context(frames, actions)
-        latents, sure = self.codec.context(pictures, indices)
-        confidence = None if sure is None else sure.cpu().numpy()
-        return CloneState(self.dynamics.start(latents, indices, seed), confidence)
+        return self._begin(*self.codec.context(pictures, indices), indices, seed)
+
+    @torch.inference_mode()
+    def candidates(self, frames: ArrayLike, actions: ArrayLike, seed: int = 0) -> CloneState:
+        """One clip (C, H, W, 3), (C-1,) → a walker at each place that it fits, best first."""
+        pictures, indices = self._context(np.asarray(frames)[None], np.asarray(actions)[None])
+        latents, sure = self.codec.candidates(pictures[0], indices[0])
+        return self._begin(latents, sure, indices.repeat_interleave(len(latents), 0), seed)
 
     @torch.inference_mode()
     def spawn(self, count: int = 1, seed: int = 0) -> CloneState:
@@ -201,6 +206,12 @@ class Clone:
     def __repr__(self) -> str:
         info = self.info
         return f"Clone({info.method}, {info.dynamics}, {info.size[0]}×{info.size[1]})"
+
+    def _begin(
+        self, latents: Tensor, sure: Tensor | None, indices: Tensor, seed: int
+    ) -> CloneState:
+        confidence = None if sure is None else sure.cpu().numpy()
+        return CloneState(self.dynamics.start(latents, indices, seed), confidence)
 
     def _context(self, frames: ArrayLike, actions: ArrayLike) -> tuple[Tensor, Tensor]:
         frames = np.asarray(frames)

@@ -8,6 +8,8 @@ import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
+from worldclone.models.graphs import graphed
+
 State = dict[str, Tensor]
 """All that dynamics remember. Every tensor has the batch first; `state["latent"]` is (B, D)."""
 
@@ -56,6 +58,10 @@ class Codec(Part, ABC):
         """
         return self.encode(frames, actions), None
 
+    def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor | None]:
+        """As `context`, for one clip (C, H, W, 3), (C-1,): a row for each place that it fits."""
+        return self.context(frames[None], actions[None])
+
 
 class Dynamics(Part, ABC):
     """State and action → next state. A state is never changed in place."""
@@ -75,6 +81,10 @@ class Dynamics(Part, ABC):
             state = self.step(state, action)
             latents.append(state["latent"])
         return torch.stack(latents, 1), state
+
+    def use_cuda_graphs(self) -> None:
+        """From now on, launch each step on a CUDA device as one graph. Others are not affected."""
+        self.step = graphed(self.step, self)  # type: ignore[method-assign, assignment]
 
 
 def build_part(kind: str, spec: dict[str, Any]) -> Any:
