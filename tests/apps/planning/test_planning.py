@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -59,6 +60,25 @@ def test_replanning_mends_a_slip_that_one_plan_cannot(toy):
         planner.walk(walker, frame_at(walker.place), replan)
         ends.append(walker.place)
     assert ends == [(5, 1, 0), (6, 1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("places", "end"),
+    [
+        ([(1, 6, 0), (6, 1, 0), (7, 7, 0)], (6, 1, 0)),
+        ([(1, 6, 0), (6, 3, 0), (0, 7, 0)], (6, 3, 0)),
+    ],
+)
+def test_replanning_leaves_a_place_that_only_the_clone_takes_for_the_goal(toy, places, end):
+    """In the second case no place matches, and the walk returns to the one most like the goal."""
+    clone, goal = toy.clone(), frame_at((6, 1, 0))
+    latents = torch.tensor([[[x, y, 1.0, 0.0]] for x, y, _ in places])
+    clone.codec.candidates = lambda frames, actions: (latents, torch.tensor([0.5, 0.3, 0.2]))
+    clone.codec.decode = lambda latents: torch.from_numpy(np.stack([goal + 16] * len(latents)))
+    for replan, expected in ((0, places[0]), (4, end)):
+        walker = Walker((1, 1, 0))
+        Planner(clone, goal).walk(walker, frame_at(walker.place), replan)
+        assert walker.place == expected
 
 
 def test_a_goal_beyond_reach_gets_the_nearest_end_and_a_high_error(toy):

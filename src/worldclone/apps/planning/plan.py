@@ -59,8 +59,8 @@ def plan(
         "names": [names.get(action, str(action)) if names else str(action) for action in actions],
         "goal_mse": found.error,
         "confidence": {
-            name: state.confidence.item()
-            for name, state in (("start", found.start), ("goal", planner.goal))
+            name: state.confidence[0].item()
+            for name, state in (("start", found.start), ("goal", planner.places))
             if state.confidence is not None
         },
     }
