@@ -137,7 +137,7 @@ def test_a_stopped_stage_leaves_nothing_and_is_run_again(tmp_path, error):
 
 
 def test_a_folder_in_use_or_of_other_things_is_refused(tmp_path):
-    with store.claim(setup_of(tmp_path / "busy")), pytest.raises(InputError, match="another run"):
+    with store.claim(setup_of(tmp_path / "busy")), pytest.raises(InputError, match="another com"):
         small(out=tmp_path / "busy")
     with pytest.raises(InputError, match="already exists"):
         small(out=tmp_path)

@@ -9,15 +9,14 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from worldclone.apps.reproduce.experiments import Setup
 from worldclone.apps.reproduce.stages import Stage
 from worldclone.data.errors import InputError
 from worldclone.data.files import atomic, make_folder, reading, refuse_existing
+from worldclone.data.locks import exclusive
 
 WORKSHOP = ".reproduce"
-"""Marks the folder as ours, and holds the lock and the stages that are running."""
+"""Marks the folder as ours, and holds the stages that are running."""
 RECORD, LOG = "stage.json", "log.txt"
 NAMED_DIFFERENCES = 4
 
@@ -59,13 +58,7 @@ def check(setup: Setup, stages: Iterable[Stage]) -> None:
 def claim(setup: Setup) -> Iterator[None]:
     """Keep other runs out, and clear away the stages that a killed one left unfinished."""
     make_folder(setup.folder / WORKSHOP)
-    try:
-        held = FileLock(setup.folder / WORKSHOP / "lock").acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(
-            setup.folder, "another run is at work in it", "Wait, or look at it with --report."
-        ) from error
-    with held:
+    with exclusive(setup.folder):
         for scratch in (setup.folder / WORKSHOP).glob("*.partial"):
             shutil.rmtree(scratch)
         yield
