@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from worldclone import InputError, evaluate
+from worldclone import InputError, Recording, evaluate
 
 QUICK = {"long_rollouts": 0, "probe_frames": 0}
 
@@ -25,6 +25,8 @@ def test_errors_match_the_formula_on_the_listed_windows(toy):
     data, clone = toy.recording([90, 40, 70]), toy.clone(good_steps=3)
     results = evaluate(clone, data, context=4, horizon=20, windows=70, **QUICK)
     mean_frame = np.concatenate([episode.frames for episode in data]).mean(0)
+    spread = (np.concatenate([episode.frames for episode in data]) / 127.5).var(0).mean()
+    assert results["protocol"]["faithful_threshold"] == pytest.approx(spread / 4)
     expected = {"clone": [], "mean_frame": [], "last_frame": []}
     for index, start in results["protocol"]["windows"]:
         frames, actions = data[index].frames[start:][:24], data[index].actions[start:][:23]
@@ -71,6 +73,18 @@ def test_a_long_horizon_does_not_hold_its_frames(toy):
     tracemalloc.stop()
     assert len(results["clones"][0]["rollout_mse"]["per_step"]) == 1000
     assert peak < 16 * 1000 * 32 * 32 * 3 / 3
+
+
+def test_of_a_large_recording_only_what_is_drawn_gets_read(toy, monkeypatch):
+    data, read = toy.recording([70] * 30), []
+    whole = evaluate(toy.clone(good_steps=3), data, windows=4, **QUICK)
+    monkeypatch.setattr("worldclone.evaluation.heldout.OVERVIEW_FRAMES", 5 * 71)
+    get = Recording.__getitem__
+    monkeypatch.setattr(Recording, "__getitem__", lambda *args: read.append(args) or get(*args))
+    sampled = evaluate(toy.clone(good_steps=3), data, windows=4, **QUICK)
+    assert len(read) <= 5 + 4
+    assert sampled["clones"] == whole["clones"]
+    assert sampled["notes"] == ["The mean frame is that of 5 episodes drawn at random."]
 
 
 def test_training_episodes_are_refused(toy):

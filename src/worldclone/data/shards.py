@@ -47,20 +47,21 @@ class ShardEntry:
     size: Size
     actions: Actions
     has_poses: bool
+    mark: str
+    """Its fingerprint, as it was written."""
 
     def read(self) -> Episode:
         with _open(self.path) as shard:
             group = shard[self.group]
             poses = group["poses"][()] if self.has_poses else None
             episode = Episode(group["frames"][()], self.actions.copy(), poses)
-            if episode.fingerprint() != _fingerprint(group):
+            if episode.fingerprint() != self.mark:
                 raise ValueError(f"episode {self.group} fails its checksum")
         episode.check(self.path)
         return episode
 
     def fingerprint(self) -> str:
-        with _open(self.path) as shard:
-            return _fingerprint(shard[self.group])
+        return self.mark
 
     def first_frames(self, count: int) -> Frames:
         with _open(self.path) as shard:
@@ -126,11 +127,10 @@ def _entry(path: Path, shard: h5py.File, name: str) -> ShardEntry:
         raise ValueError(f"episode {name} has the wrong number of actions")
     actions = np.empty(steps, stored.dtype)
     stored.read(h5py.h5s.ALL, h5py.h5s.ALL, actions)
-    return ShardEntry(path, name, shape[1:3], actions, group.links.exists(b"poses"))
-
-
-def _fingerprint(group: h5py.Group) -> str:
-    return bytes(np.bytes_(group.attrs["fingerprint"])).decode()
+    attribute = h5py.h5a.open(group, b"fingerprint")
+    attribute.read(mark := np.empty(attribute.shape, attribute.dtype))
+    has_poses = group.links.exists(b"poses")
+    return ShardEntry(path, name, shape[1:3], actions, has_poses, mark.item().decode())
 
 
 @contextmanager

@@ -106,7 +106,9 @@ def _notes(exam: Exam, measured: list[Measured], windows: int, probe_frames: int
         notes.append("All windows come from one episode, so there is no confidence interval.")
     if any(one.clone.info.size != held.size for one in measured):
         notes.append("The clones differ in size, so all are measured at {}×{}.".format(*held.size))
-    if probe_frames and not held.poses:
+    if len(held.overview) < len(held.lengths):
+        notes.append(f"The mean frame is that of {len(held.overview)} episodes drawn at random.")
+    if probe_frames and not held.recording.has_poses:
         notes.append("Not every episode has poses, so there is no probe and no position error.")
     elif probe_frames and measured[0].results["probe_mse"] is None:
         notes.append(f"The probe needs {MIN_EPISODES} episodes of over {WARM_UP_FRAMES} frames.")

@@ -1,5 +1,7 @@
 """Held-out episodes, checked against the clones and laid out for reading at random."""
 
+import os
+import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
@@ -14,7 +16,9 @@ from worldclone.data.errors import InputError
 from worldclone.data.files import unwritable
 from worldclone.data.frames import Size, fit_size, resize
 from worldclone.data.recording import Recording
-from worldclone.evaluation.metrics import frame_errors
+from worldclone.evaluation.metrics import HALF_RANGE
+
+OVERVIEW_FRAMES = 100_000
 
 
 class Window(NamedTuple):
@@ -26,32 +30,45 @@ class Window(NamedTuple):
 
 
 class HeldOut:
-    """The frames lie in a temporary file at each clone's size, so the data may exceed memory."""
+    """An episode is read when it is first needed, so the data may be of any size.
+
+    Its frames then wait in a temporary file, at each clone's size.
+    """
 
     def __init__(self, recording: Recording, clones: Mapping[str, Clone]) -> None:
         for name, clone in clones.items():
             check_fit(recording, name, clone)
+        _check_unseen(recording, clones)
         self.recording, self.actions = recording, recording.actions
         self.lengths = np.array([len(actions) + 1 for actions in self.actions])
         """Frames in each episode."""
-        self.size = min(clone.info.size for clone in clones.values())
+        self._sizes = {clone.info.size for clone in clones.values()}
+        self.size = min(self._sizes)
         """Errors are measured at the smallest clone's size."""
-        self.poses: list[Floats] = []
-        """Empty unless every episode has poses."""
-        self._firsts = np.cumsum(self.lengths) - self.lengths
-        try:
-            self._frames = self._spill(clones)
-        except OSError as error:
-            raise unwritable(Path(gettempdir()), error) from error
-        every = self._frames[self.size]
-        self.mean_frame: Floats = every.mean(0, dtype=np.float64).astype(np.float32)
-        self.variance = float(frame_errors(self.mean_frame, every).mean())
-        """The mean frame's error over all held-out frames."""
+        self._offsets: dict[tuple[int, Size], int] = {}
+        self._poses: dict[int, Floats | None] = {}
+        self._file = TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        order = np.random.default_rng(0).permutation(len(recording))
+        count = np.searchsorted(np.cumsum(self.lengths[order]), OVERVIEW_FRAMES) + 1
+        self.overview: list[int] = sorted(order[:count].tolist())
+        """The episodes that stand for the whole: all, or a sample of a large recording."""
+        self.mean_frame, self.variance = self._mean_frame()
 
     def frames(self, episode: int, start: int, count: int, size: Size | None = None) -> Frames:
         """(count, H, W, 3), by default at the size at which errors are measured."""
-        first = self._firsts[episode] + start
-        return self._frames[size or self.size][first : first + count]
+        self._read(episode)
+        size = size or self.size
+        frame_bytes = size[0] * size[1] * 3
+        self._file.seek(self._offsets[episode, size] + start * frame_bytes)
+        return np.frombuffer(self._file.read(count * frame_bytes), np.uint8).reshape(-1, *size, 3)
+
+    def poses(self, episode: int) -> Floats:
+        """(T+1, 3), where the recording `has_poses`."""
+        self._read(episode)
+        poses = self._poses[episode]
+        assert poses is not None
+        return poses
 
     def clips(self, windows: Sequence[Window], count: int, size: Size) -> tuple[Frames, Actions]:
         """The first frames of each window (B, count, H, W, 3), and the actions between them."""
@@ -75,30 +92,41 @@ class HeldOut:
         whole = [Window(int(e), 0, int(self.lengths[e]) - context) for e in order]
         return [window for window in whole if window.steps > 0]
 
-    def _spill(self, clones: Mapping[str, Clone]) -> dict[Size, Frames]:
-        trained = {mark: name for name, clone in clones.items() for mark in clone.info.episodes}
-        sizes = sorted({clone.info.size for clone in clones.values()})
-        total = int(self.lengths.sum())
-        offsets = np.cumsum([0] + [total * height * width * 3 for height, width in sizes])
-        with TemporaryFile() as file:
-            for index, episode in enumerate(progress.track(self.recording, "reading episodes")):
-                if name := trained.get(episode.fingerprint()):
-                    raise InputError(
-                        self.recording.path,
-                        f"{name} was trained on episode {index} of it",
-                        "Evaluate on other episodes: record the same map with another --seed.",
-                    )
-                if self.recording.has_poses and episode.poses is not None:
-                    self.poses.append(episode.poses)
-                for size, offset in zip(sizes, offsets, strict=False):
-                    file.seek(offset + self._firsts[index] * size[0] * size[1] * 3)
-                    file.write(np.ascontiguousarray(resize(episode.frames, size)).data)
-            file.flush()
-            # A mapping keeps the nameless file alive, and the system frees both together.
-            return {
-                size: np.asarray(np.memmap(file, np.uint8, "r", int(offset), (total, *size, 3)))
-                for size, offset in zip(sizes, offsets, strict=False)
-            }
+    def _mean_frame(self) -> tuple[Floats, float]:
+        """The mean of the overview's frames, and its error on them."""
+        total, squares = np.zeros((*self.size, 3)), 0
+        for episode in progress.track(self.overview, "reading episodes"):
+            frames = self.frames(episode, 0, self.lengths[episode])
+            total += frames.sum(0, np.uint32)  # exact up to 16 million frames
+            squares += int(np.einsum("thwc,thwc->", frames, frames, dtype=np.int64))
+        count = self.lengths[self.overview].sum()
+        mean = total / count
+        variance = max(0.0, squares / (count * mean.size) - np.square(mean).mean())
+        return mean.astype(np.float32), float(variance / HALF_RANGE**2)
+
+    def _read(self, index: int) -> None:
+        if index in self._poses:
+            return
+        episode = self.recording[index]
+        try:
+            for size in self._sizes:
+                self._offsets[index, size] = self._file.seek(0, os.SEEK_END)
+                self._file.write(np.ascontiguousarray(resize(episode.frames, size)).data)
+            self._file.flush()
+        except OSError as error:
+            raise unwritable(Path(gettempdir()), error) from error
+        self._poses[index] = episode.poses
+
+
+def _check_unseen(recording: Recording, clones: Mapping[str, Clone]) -> None:
+    trained = {mark: name for name, clone in clones.items() for mark in clone.info.episodes}
+    for index in progress.track(range(len(recording)), "checking episodes"):
+        if name := trained.get(recording.fingerprint(index)):
+            raise InputError(
+                recording.path,
+                f"{name} was trained on episode {index} of it",
+                "Evaluate on other episodes: record the same map with another --seed.",
+            )
 
 
 def check_fit(recording: Recording, name: str, clone: Clone) -> None:
@@ -125,10 +153,10 @@ def check_fit(recording: Recording, name: str, clone: Clone) -> None:
                 f"its action {called!r} is number {number}, and {names.index(called)} for {name}",
                 f"Import it with --names, or record it with --moves, as {','.join(names)!r}.",
             )
-    unknown = np.setdiff1d(np.concatenate(recording.actions), clone.info.actions)
-    if len(unknown) and not recording.action_shape:
+    taken = np.concatenate(recording.actions)
+    if not recording.action_shape and len(unknown := taken[~np.isin(taken, clone.info.actions)]):
         raise InputError(
             recording.path,
-            f"it has action {unknown[0]}, and {name} knows only {clone.info.actions}",
+            f"it has action {unknown.min()}, and {name} knows only {clone.info.actions}",
             "Give episodes of the world that the clone learned, with the same action numbers.",
         )

@@ -44,7 +44,9 @@ def discovered_maps(chart: Any, held: HeldOut, alignment: Similarity | None) -> 
     if alignment:
         with plot(SIDE_INCHES, SIDE_INCHES) as (figure, png):
             axes = figure.subplots()
-            walks = np.concatenate([np.append(as_points(walk), np.nan) for walk in held.poses])
+            walks = np.concatenate(
+                [np.append(as_points(held.poses(e)), np.nan) for e in held.overview]
+            )
             seen = np.concatenate([seen, _true_walls(axes, held), walks[~np.isnan(walks)]])
             _paths(axes, walks)
             _frame(axes, seen)

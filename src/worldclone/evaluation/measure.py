@@ -35,7 +35,11 @@ class Exam:
     @cached_property
     def step_length(self) -> float | None:
         """In the unit of the true poses."""
-        return step_length(self.held.poses, self.held.actions) if self.held.poses else None
+        held = self.held
+        if not held.recording.has_poses:
+            return None
+        actions = [held.actions[episode] for episode in held.overview]
+        return step_length([held.poses(episode) for episode in held.overview], actions)
 
     def summarise(self, errors: Floats) -> dict[str, Any]:
         return metrics.summarise(errors, np.array([window.episode for window in self.windows]))

@@ -4,26 +4,30 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import StandardScaler
+from torch import Tensor, nn
 
 from worldclone import progress
 from worldclone.clone import Clone
 from worldclone.data.episode import Floats
 from worldclone.evaluation.heldout import HeldOut, Window
+from worldclone.training.loop import Schedule, fit
 
 WARM_UP_FRAMES = 15
 """Every probed frame has at least this many before it."""
 CLIP_FRAMES = 113
 MIN_EPISODES = 3
-TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
-HIDDEN_UNITS = (128, 128)
-BATCH_FRAMES = 256
-LEARNING_RATE = 2e-3
-MAX_EPOCHS, PATIENCE_EPOCHS = 80, 10
+TEST_SHARE = 0.2
+HIDDEN_UNITS = 128
+BATCH_FRAMES = 512
+EPOCHS, MIN_STEPS, MAX_STEPS = 30, 100, 3000
+# With Adam at a constant rate the fit stops far short, and the figure measures the probe itself.
+OPTIMISER = Schedule(steps=1, learning_rate=1e-2, warmup=20, weight_decay=0.02, optimiser="soap")
 CLUSTERS = 20
 
 
@@ -38,17 +42,17 @@ class Sample(NamedTuple):
 def draw_sample(held: HeldOut, frames: int, seed: int) -> Sample | None:
     """About `frames` frames, in clips that share none. None without poses or long episodes."""
     tiles = [
-        Window(episode, start, min(CLIP_FRAMES, len(poses) - WARM_UP_FRAMES - start))
-        for episode, poses in enumerate(held.poses)
-        for start in range(0, len(poses) - WARM_UP_FRAMES, CLIP_FRAMES)
+        Window(episode, start, min(CLIP_FRAMES, length - WARM_UP_FRAMES - start))
+        for episode, length in enumerate(held.lengths.tolist())
+        for start in range(0, length - WARM_UP_FRAMES, CLIP_FRAMES)
     ]
     tiles = [tiles[index] for index in np.random.default_rng(seed).permutation(len(tiles))]
     before = np.cumsum([0] + [tile.steps for tile in tiles])
     clips = sorted(tiles[: np.searchsorted(before, frames)])
-    if not clips:
+    if not (clips and held.recording.has_poses):
         return None
     episodes = np.repeat([clip.episode for clip in clips], [clip.steps for clip in clips])
-    poses = [held.poses[c.episode][c.start + WARM_UP_FRAMES :][: c.steps] for c in clips]
+    poses = [held.poses(c.episode)[c.start + WARM_UP_FRAMES :][: c.steps] for c in clips]
     return Sample(clips, episodes, np.concatenate(poses))
 
 
@@ -70,35 +74,36 @@ def probe_targets(poses: Floats) -> Floats:
 
 
 def probe_mse(latents: Floats, sample: Sample, seed: int) -> float | None:
-    """Fit on some episodes, stop early on others, score on the rest. None with too few."""
+    """Fit on some of the sample's episodes and score on the rest. None with too few."""
     order = np.random.default_rng(seed).permutation(np.unique(sample.episodes))
     if len(order) < MIN_EPISODES:
         return None
-    counts = [max(1, round(share * len(order))) for share in (TEST_SHARE, VALIDATION_SHARE)]
-    test, validation, train = (
-        np.isin(sample.episodes, part) for part in np.split(order, np.cumsum(counts))
-    )
-    inputs = StandardScaler().fit(latents[train]).transform(latents).astype(np.float32)
-    targets = probe_targets(sample.poses).astype(np.float32)
-    network = MLPRegressor(
-        hidden_layer_sizes=HIDDEN_UNITS,
-        batch_size=min(BATCH_FRAMES, int(train.sum())),
-        learning_rate_init=LEARNING_RATE,
-        # A number would be seeded anew by every call, and give every epoch the same order.
-        random_state=np.random.RandomState(np.random.MT19937(seed)),
-    )
+    test = np.isin(sample.episodes, order[: max(1, round(TEST_SHARE * len(order)))])
+    return probe_error(latents, sample.poses, test, seed)
 
-    def error(rows: NDArray[np.bool_]) -> float:
-        return float(np.square(network.predict(inputs[rows]) - targets[rows]).mean())
 
-    best, best_epoch, score = np.inf, 0, np.inf
-    for epoch in range(MAX_EPOCHS):
-        network.partial_fit(inputs[train], targets[train])
-        if (loss := error(validation)) < best:
-            best, best_epoch, score = loss, epoch, error(test)
-        elif epoch - best_epoch >= PATIENCE_EPOCHS:
-            break
-    return score
+def probe_error(latents: Floats, poses: Floats, test: NDArray[np.bool_], seed: int) -> float:
+    """(N, D), (N, 3), (N,) → the MSE on the `test` rows of an MLP that is fitted on the others."""
+    scaled = StandardScaler().fit(latents[~test]).transform(latents)
+    inputs, targets = (torch.from_numpy(part).float() for part in (scaled, probe_targets(poses)))
+    known = torch.from_numpy(np.flatnonzero(~test))
+    steps = min(MAX_STEPS, max(MIN_STEPS, EPOCHS * len(known) // BATCH_FRAMES))
+
+    def loss_at(step: int) -> Tensor:
+        rows = known[torch.randint(len(known), (BATCH_FRAMES,))]
+        return F.mse_loss(network(inputs[rows]), targets[rows])
+
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.default_generator.manual_seed(seed)
+        network = nn.Sequential(
+            nn.Linear(inputs.shape[1], HIDDEN_UNITS),
+            nn.ReLU(),
+            nn.Linear(HIDDEN_UNITS, HIDDEN_UNITS),
+            nn.ReLU(),
+            nn.Linear(HIDDEN_UNITS, targets.shape[1]),
+        )
+        fit("probe", network, loss_at, OPTIMISER.model_copy(update={"steps": steps}))
+    return F.mse_loss(network(inputs[test]), targets[test]).item()
 
 
 def clusters(latents: Floats, seed: int) -> NDArray[np.int32]:
