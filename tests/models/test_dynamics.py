@@ -120,6 +120,17 @@ def test_each_variant_noises_the_context_in_its_own_way():
     assert set((context == 0).sum(1).tolist()) == set(range(1, 11))
 
 
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_targets_of_pure_noise_leave_their_context_readable(variant, monkeypatch):
+    model, seen = build(variant, pure_noise_share=1.0), []
+    denoise = model.denoise
+    monkeypatch.setattr(model, "denoise", lambda *given: seen.extend(given) or denoise(*given))
+    model.loss(*walk(40), torch.ones(2, 40, dtype=torch.bool))
+    _, context_levels, _, _, target_levels, _ = seen
+    assert (target_levels == 999).all()
+    assert (context_levels == 999).float().mean() < 0.05
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_padding_does_not_reach_the_loss(kind):
     model, (latents, actions) = build(kind), walk(7)

@@ -121,8 +121,9 @@ class DiffusionDynamics(LatentDynamics):
     def loss(self, latents: Tensor, actions: Tensor, valid: Tensor) -> Tensor:
         settings, clean = self.settings, self.standardise(latents)
         levels = torch.randint(settings.levels, valid.shape, device=valid.device)
-        levels = levels.masked_fill(_chance(levels, settings.pure_noise_share), settings.levels - 1)
         context_levels, levels = VARIANTS[self.spec.variant](levels, settings)
+        # Only now: a level that `vd` shares with the context would wipe the context out too.
+        levels = levels.masked_fill(_chance(levels, settings.pure_noise_share), settings.levels - 1)
         context, noisy = self._noised(clean, context_levels), self._noised(clean, levels)
         asked = actions
         if self.guided:
