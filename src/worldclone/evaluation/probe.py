@@ -26,7 +26,7 @@ TEST_SHARE = 0.2
 HIDDEN_UNITS = 128
 BATCH_FRAMES = 512
 EPOCHS, MIN_STEPS, MAX_STEPS = 30, 100, 3000
-# With Adam at a constant rate the fit stops far short, and the figure measures the probe itself.
+# A probe that stops short of convergence measures itself, and not the latents.
 OPTIMISER = Schedule(steps=1, learning_rate=1e-2, warmup=20, weight_decay=0.02, optimiser="soap")
 CLUSTERS = 20
 

@@ -33,7 +33,7 @@ class Budget(Config):
     size: int
     map_seed: NonNegativeInt
     episodes: int = Field(ge=2)
-    steps: int = Field(ge=2)
+    steps: int = Field(ge=2 * WARM_UP_FRAMES)
     held_out_episodes: int = Field(ge=MIN_EPISODES)
     held_out_steps: int = Field(ge=2 * WARM_UP_FRAMES)
     context: int = Field(ge=1)

@@ -20,6 +20,8 @@ VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
     "adjacent": {"grwm": {"pairs": "adjacent"}},
     **{f"latent-{size}": {"autoencoder": {"latent": size}} for size in LATENT_SIZES},
 }
+# Noise on the context steadies learned latents, but on a true pose it hides a whole step.
+EXACT_CONTEXT = {"diffusion": {"context_level": 0}}
 
 
 class Contender(NamedTuple):
@@ -109,7 +111,7 @@ class Setup:
 
     def training(self, contender: Contender) -> dict[str, Any]:
         """All the settings under which a contender is trained."""
-        changes = VARIANTS[contender.variant]
+        changes = EXACT_CONTEXT if contender.method == "oracle" else VARIANTS[contender.variant]
         settings = self.settings | {
             table: self.settings[table] | changes[table] for table in changes
         }

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 
 from worldclone.apps.reproduce.work import EPISODES
-from worldclone.clone import load
+from worldclone.clone import Clone, load
 from worldclone.data.episode import Floats
 from worldclone.data.recording import Recording
 from worldclone.evaluation import probe
@@ -19,10 +19,13 @@ from worldclone.evaluation.metrics import frame_errors
 from worldclone.models import losses
 
 SEED = 0
+FITTED_FRAMES = 200_000
 LOSS_CLIPS, LOSS_FRAMES = 64, 32
 
 
-def study(out: Path, clone_folder: Path, held_out: Path, probe_frames: int) -> dict[str, Any]:
+def study(
+    out: Path, clone_folder: Path, held_out: Path, data: Path, probe_frames: int
+) -> dict[str, Any]:
     """Tables 1 to 3 and Figure 7, from one encoding of the held-out frames."""
     clone = load(clone_folder)
     held = HeldOut(Recording(held_out / EPISODES), {"the clone": clone})
@@ -41,11 +44,27 @@ def study(out: Path, clone_folder: Path, held_out: Path, probe_frames: int) -> d
     longest = sorted(clips, key=len, reverse=True)[:LOSS_CLIPS]
     frames = min(LOSS_FRAMES, len(longest[1]))
     return {
-        "probe_mse": probe.probe_mse(latents, sample, SEED),
+        "probe_mse": probe_mse(clone, Recording(data / EPISODES), latents, sample.poses),
         "coherence": coherence(labels, sample.poses[:, :2]),
         "reconstruction": float(np.concatenate(errors).mean()),
         **regularisers(np.stack([clip[:frames] for clip in longest if len(clip) >= frames])),
     }
+
+
+def probe_mse(clone: Clone, data: Recording, latents: Floats, poses: Floats) -> float:
+    """Fitted on the training walks, as in section 6.4, and scored on held-out (N, D), (N, 3)."""
+    inputs, targets = [latents], [poses]
+    room = FITTED_FRAMES
+    for episode in data:
+        assert episode.poses is not None
+        own = clone.encode(episode.frames[None], episode.actions[None])[0]
+        inputs.append(np.nan_to_num(own[probe.WARM_UP_FRAMES :], posinf=0, neginf=0))
+        targets.append(episode.poses[probe.WARM_UP_FRAMES :])
+        room -= len(inputs[-1])
+        if room <= 0:
+            break
+    test = np.arange(sum(map(len, inputs))) < len(latents)
+    return probe.probe_error(np.concatenate(inputs), np.concatenate(targets), test, SEED)
 
 
 def coherence(labels: NDArray[np.integer], positions: Floats) -> float:

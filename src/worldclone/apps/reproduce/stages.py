@@ -149,7 +149,9 @@ class _Planner:
             seconds = budget.long_steps * (budget.long_walks + SMALL_BATCH_FRAMES) * frame_s
             seconds += budget.long_steps * budget.long_walks * LOCATED_FRAME_S
         name = self.setup.stage_name(contender, seed, measure)
-        needs = self.clone(contender, seed), questions
+        needs: tuple[Stage, ...] = self.clone(contender, seed), questions
+        if measure == "latents":
+            needs += (self.recording(contender.world),)
         return Stage(name, partial(job, **options), options, seconds, needs)
 
     def _budget(self, *keys: str) -> dict[str, Any]:
