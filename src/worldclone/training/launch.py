@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 import torch
 from torch import Tensor, nn
 
+from worldclone.models.graphs import GRAPH_DEVICES
 from worldclone.training.loop import Schedule, mixed_precision
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ def launched(
         with mixed_precision(schedule, device):
             return inner(*batch)
 
-    return _graphed(run, model) if launch == "graph" and device.type == "cuda" else run
+    return _graphed(run, model) if launch == "graph" and device.type in GRAPH_DEVICES else run
 
 
 def _graphed(run: Callable[..., T], model: nn.Module) -> Callable[..., T]:
