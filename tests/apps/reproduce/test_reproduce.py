@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from functools import partial
 
 import pytest
@@ -15,6 +16,7 @@ from worldclone.apps.reproduce.runner import run_stages
 from worldclone.apps.reproduce.stages import Stage, plan
 from worldclone.cli import main
 from worldclone.survey.discovery import NoSurvey
+from worldclone.training.clips import Clips
 from worldclone.training.settings import PRESETS, load_settings
 
 BUDGET = {"worlds": ["maze3"] * 3, "size": 16, "episodes": 3, "steps": 40, "seeds": 1}
@@ -134,6 +136,28 @@ def test_a_stopped_stage_leaves_nothing_and_is_run_again(tmp_path, error):
     assert finished == (["c"] if error is RuntimeError else [])
     assert perform(setup, [Stage("a", lambda _: {}, {}, 1)]) == ["a"]
     assert not list(tmp_path.rglob("half"))
+
+
+def test_a_half_trained_clone_is_continued(tmp_path, monkeypatch):
+    def draw(*arguments):
+        if len(draws) == 6:
+            draws.append("stopped")
+            signal.raise_signal(signal.SIGINT)
+        draws.append("drawn")
+        return real(*arguments)
+
+    real, draws, setup = Clips.draw, [], setup_of(tmp_path)
+    monkeypatch.setattr(Clips, "draw", draw)
+    clone = next(s for s in plan(setup, ["control"]) if s.name == "M9x9/vae-df-seed0/clone")
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        perform(setup, [*clone.needs, clone])
+    signal.signal(signal.SIGINT, handler)
+    assert not setup.path(clone.name).exists()
+    assert perform(setup, [clone]) == [clone.name]
+    assert draws.count("drawn") == 4 + 4
+    assert "Continuing 'dynamics' from step 3" in (setup.path(clone.name) / "log.txt").read_text()
+    assert not list((tmp_path / store.WORKSHOP).iterdir())
 
 
 def test_a_folder_in_use_or_of_other_things_is_refused(tmp_path):

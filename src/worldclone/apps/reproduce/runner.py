@@ -16,12 +16,14 @@ from worldclone import progress
 from worldclone.apps.reproduce.experiments import Setup
 from worldclone.apps.reproduce.stages import Stage
 from worldclone.apps.reproduce.store import perform
-from worldclone.worlds.record import WORKER_ENVIRONMENT
+from worldclone.worlds.workers import WORKER_ENVIRONMENT
 
 ONE_CORE = WORKER_ENVIRONMENT | dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"), "1"
 )
 ORPHAN_CHECK_S = 1.0
+SAVING_S = 10.0
+"""How long the workers get to save their stages after Ctrl-C."""
 
 Submit = Callable[[Stage], Future[dict[str, Any]]]
 
@@ -82,20 +84,34 @@ def _this_process(setup: Setup) -> Iterator[Submit]:
 
 @contextmanager
 def _workers(setup: Setup, jobs: int) -> Iterator[Submit]:
+    def submit(stage: Stage) -> Future[dict[str, Any]]:
+        futures.append(pool.submit(_perform_until_ctrl_c, setup, stage))
+        return futures[-1]
+
+    futures: list[Future[dict[str, Any]]] = []
     pool = ProcessPoolExecutor(jobs, initializer=_follow, initargs=(os.getpid(),), env=ONE_CORE)
     try:
         with warnings.catch_warnings():
             # The pool replaces a worker whose memory grew in a stage, which loses nothing.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-            yield lambda stage: pool.submit(perform, setup, stage)
-    except BaseException:
-        pool.shutdown(kill_workers=True)
+            yield submit
+    except (GeneratorExit, KeyboardInterrupt):
+        wait(futures, SAVING_S)  # a terminal sends Ctrl-C to the workers too
         raise
-    pool.shutdown()
+    finally:
+        pool.shutdown(kill_workers=not all(future.done() for future in futures))
+
+
+def _perform_until_ctrl_c(setup: Setup, stage: Stage) -> dict[str, Any]:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return perform(setup, stage)
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _follow(parent: int) -> None:
-    """A worker leaves Ctrl-C to its parent, and does not train on after that was killed."""
+    """An idle worker leaves Ctrl-C to its parent, and none trains on after that was killed."""
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -15,6 +15,7 @@ from worldclone.apps.reproduce.experiments import (
     Contender,
     Setup,
 )
+from worldclone.training.settings import dotted
 
 # Core-seconds that depend little on the preset.
 SIMULATED_FRAME_S, BLOCK_FRAME_S = 1.2e-3, 1e-4
@@ -37,12 +38,14 @@ class Stage:
     own_settings: Mapping[str, Any]
     seconds: float
     needs: tuple["Stage", ...] = ()
+    resumes: bool = False
+    """Whether `work` may be given the folder as a stopped run left it, and checks it itself."""
 
     @property
     def settings(self) -> dict[str, Any]:
         """Everything that shapes the outcome, earlier stages included, under dotted keys."""
         earlier = {key: value for need in self.needs for key, value in need.settings.items()}
-        return earlier | _flat(self.own_settings)
+        return earlier | dotted(self.own_settings)
 
 
 def plan(setup: Setup, experiments: Iterable[str]) -> list[Stage]:
@@ -94,6 +97,7 @@ class _Planner:
             job,
             {"preset": self.setup.preset, **self._world(world), **amounts},
             self._drawing_seconds(world, episodes * steps),
+            resumes=True,
         )
 
     def views(self, world: str) -> Stage:
@@ -131,7 +135,8 @@ class _Planner:
             config=settings,
         )
         name = self.setup.stage_name(contender, seed, "clone")
-        return Stage(name, job, {table: settings[table] for table in tables}, seconds, (*needs,))
+        used = {table: settings[table] for table in tables}
+        return Stage(name, job, used, seconds, (*needs,), resumes=True)
 
     def measurement(self, contender: Contender, seed: int, measure: str) -> Stage:
         budget, frame_s = self.budget, self.pace.rollout_frame
@@ -163,11 +168,3 @@ class _Planner:
     def _drawing_seconds(self, world: str, frames: int) -> float:
         simulated = self.setup.world(world).startswith(("memory-maze", "miniworld", "doom"))
         return STARTING_A_WORLD_S + frames * (SIMULATED_FRAME_S if simulated else BLOCK_FRAME_S)
-
-
-def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        nested = isinstance(value, Mapping)
-        flat |= _flat(value, f"{prefix}{key}.") if nested else {prefix + key: value}
-    return flat
