@@ -50,6 +50,7 @@ class PoseCodec(Codec):
         super().__init__(spec)
         self.scene = SceneDecoder(spec.size, spec.scene)
         self.features = Features()
+        self._kept: tuple[list[tuple[int, int]], Locator] | None = None
         self.register_buffer("motions", torch.zeros(spec.actions, 3))
         self.register_buffer("view_features", torch.zeros(spec.views, FEATURES))
         self.register_buffer("view_poses", torch.zeros(spec.views, 3))
@@ -59,16 +60,15 @@ class PoseCodec(Codec):
         return self.scene.frames(torch.cat([latents[:, :2], heading], 1))
 
     def context(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        locator = self._locator()
-        latents, confidences = [], []
-        for own, taken in zip(frames, actions, strict=True):
-            local, features = self._reckon(own, taken)
-            recent = slice(-LONGEST_CONTEXT, None)
-            start, confidence = locator.locate(own[recent], features[recent], local.at(recent))
-            latents.append(start.then(local).latents())
-            confidences.append(confidence)
-        found = torch.from_numpy(np.stack(latents)), torch.tensor(confidences)
-        return found[0].to(frames.device), found[1].to(frames.device)
+        found = [self.candidates(own, taken) for own, taken in zip(frames, actions, strict=True)]
+        return torch.stack([x[0] for x, _ in found]), torch.stack([sure[0] for _, sure in found])
+
+    def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        local, features = self._reckon(frames, actions)
+        recent = slice(-LONGEST_CONTEXT, None)
+        starts, shares = self._locator().locate(frames[recent], features[recent], local.at(recent))
+        latents = Poses.of(starts.table()[:, None]).then(local).latents()
+        return torch.from_numpy(latents).to(self.motions), torch.tensor(shares).to(self.motions)
 
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
         locator = self._locator()
@@ -87,13 +87,14 @@ class PoseCodec(Codec):
                 if count in RELOCATE_AT or not locator.fits(own[last], start.then(local.at(last))):
                     known = slice(0 if count in RELOCATE_AT else count - CHECK_EVERY, count)
                     guess = start if count > 1 else None
-                    start, _ = locator.locate(
+                    starts, _ = locator.locate(
                         own[known],
                         features[known],
                         local.at(known),
                         guess,
                         RELOCATE_AT.get(count, 2),
                     )
+                    start = starts.at(slice(1))
                 span = slice(count - 1, following - 1)
                 latents[row, span] = start.then(local.at(span)).latents()
         return torch.from_numpy(latents).to(frames.device)
@@ -106,6 +107,10 @@ class PoseCodec(Codec):
         return walk.reckon(Poses.of(self.motions.cpu().numpy())), self.features(small)
 
     def _locator(self) -> Locator:
-        bank = Bank(self.view_features, self.view_poses.cpu().numpy(), self.spec.match_noise)
-        usual = Usual(self.spec.usual_error, self.spec.usual_share)
-        return Locator(self.scene, bank, self.spec.depth, usual)
+        """Kept for as long as the weights neither change nor move."""
+        stamp = [(x.data_ptr(), x._version) for x in (*self.parameters(), *self.buffers())]
+        if self._kept is None or self._kept[0] != stamp:
+            bank = Bank(self.view_features, self.view_poses.cpu().numpy(), self.spec.match_noise)
+            usual = Usual(self.spec.usual_error, self.spec.usual_share)
+            self._kept = stamp, Locator(self.scene, bank, self.spec.depth, usual)
+        return self._kept[1]

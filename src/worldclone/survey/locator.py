@@ -1,7 +1,6 @@
-"""Finding the walker: stored views propose poses, and the decoder judges and polishes them."""
+"""Finding the walker: stored views and the walls propose poses, and the decoder judges them."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,21 +8,39 @@ import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.models.scene.decoder import SceneDecoder, rows_of
-from worldclone.survey.polishing import Comparison, Guesses
+from worldclone.models.scene.decoder import SceneDecoder
+from worldclone.survey.facades import Facades
+from worldclone.survey.polishing import Guesses
 from worldclone.survey.proposals import propose
-from worldclone.survey.walks import Indices, Mask, Poses
+from worldclone.survey.sifting import (
+    CLOSE,
+    FINISH,
+    GLANCE,
+    SECOND,
+    Scales,
+    Sieve,
+    contrast,
+    sketches_of,
+)
+from worldclone.survey.twins import Twins
+from worldclone.survey.walks import Complex, Mask, Poses
 
 MATCHES = 192
 """Shared among the frames of the context."""
 WEAK_PROPOSAL = 0.25
 """A share of the best supported one's matches."""
 SURE, FITTING = 1.8, 6.0
-"""Multiples of the usual error: the search may stop; the pose is probably right."""
-# In steps.
-SAME_PLACE = 0.3
-SETTLED = 0.002
-SCANNED = 2
+"""Multiples of the usual error: the search need not widen; the pose is probably right."""
+SHARPNESS = 6
+"""A place is less likely by this power of its error."""
+LAST_UPDATES = 8
+SLOPES_HOLD = 0.04
+"""After a move of fewer steps, another round of polish would end at the same pose."""
+CLOSE_UP = 0.4
+"""Up to this share of the usual depth, a wall is known by its pattern."""
+CLOSE_UP_SPAN = 12
+"""The most that the farthest close-up may exceed the nearest. Near walls take long to draw."""
+PATTERN_MATCHES = 64
 SCAN = np.append(
     np.linspace(-7, 7, 43),
     np.linspace(-2.5, 2.5, 11)
@@ -50,33 +67,19 @@ class Usual(NamedTuple):
         return max(self.plain, self.per_contrast * float(np.median(contrast(frames))))
 
 
-class Look(NamedTuple):
-    """How closely frames are compared. A blurred look finds a pose from far off."""
-
-    frames: int
-    rows: int
-    blur: float
-    """As a share of the frame's width."""
-    choice: float
-    """The share of the frames to choose from: those with most in them."""
-
-
-GLANCE = Look(3, 16, 1 / 8, 0.35)
-SEARCH = (GLANCE, Look(4, 16, 1 / 16, 0.6), Look(6, 16, 0, 1))
-FINISH = Look(24, 32, 0, 1)
-
-Compare = Callable[[Look], Comparison]
-
-
 class Locator:
     def __init__(self, scene: SceneDecoder, bank: Bank, depth: float, usual: Usual) -> None:
-        self.scene, self.bank, self.depth, self.usual = scene, bank, depth, usual
+        self.scene, self.bank, self.usual = scene, bank, usual
+        self.scales = Scales(bank.noise, depth, usual.plain / 3)
         self.norms = bank.features.square().sum(1)
-        self.first_probes = np.diag([bank.noise / 2, bank.noise / 2, 0.04])
-        self.views = {
-            count: scene.view(rows_of(scene.size[0], count).to(bank.features.device))
-            for count in {look.rows for look in (*SEARCH, FINISH)}
-        }
+        self.sketches, self.twins = sketches_of(scene), Twins(scene, bank.noise / 3)
+
+    @cached_property
+    def facades(self) -> Facades:
+        ranges, _ = self._walls(Poses.of(self.bank.poses[:: 1 + len(self.bank.poses) // 2048]))
+        farthest = CLOSE_UP * self.scales.depth
+        nearest = max(float(np.quantile(ranges, 0.005)), farthest / CLOSE_UP_SPAN)
+        return Facades(self.scene, nearest, farthest)
 
     def locate(
         self,
@@ -85,9 +88,9 @@ class Locator:
         local: Poses,
         guess: Poses | None = None,
         rounds: int = 4,
-    ) -> tuple[Poses, float]:
-        """Frames (C, H, W, 3) at `local` poses → the start (1,) they are counted from, and the
-        confidence, which falls if they fit badly or fit another place as well.
+    ) -> tuple[Poses, Floats]:
+        """Frames (C, H, W, 3) at `local` poses → the starts (K,) that they may be counted from,
+        best first, and the confidence in each. It falls if they fit badly or fit elsewhere too.
 
         A `guess` at the start that fits well spares the search. `rounds` bounds the last polish.
         """
@@ -96,51 +99,60 @@ class Locator:
         # Corrections turn about the middle of the walk, where they disturb each other least.
         middle = Poses(local.position[fresh].mean(keepdims=True), np.zeros(1))
         local = middle.inverse().then(local.at(fresh))
-        compare = cache(partial(self._comparison, frames[fresh], local))
+        sieve = Sieve(self.sketches, self.scales, frames[fresh], local)
 
-        usual, found = self.usual.error(frames[fresh]), None
+        usual, found = self.usual.error(sieve.frames), None
         if guess is not None:
-            table = guess.then(middle).table()
-            found = Guesses(table, self.first_probes[None] / 10, compare(SEARCH[-1]).errors(table))
+            found = self.scales.guesses(guess.then(middle).table(), 0.1)
+            found = found._replace(errors=sieve.compare(CLOSE).errors(found.table))
         if found is None or found.errors[0] > SURE * usual:
-            found = self._search(compare, frames[fresh], features[fresh], local)
-        errors = compare(FINISH).errors(found.table) if len(found.table) > 1 else found.errors
-        best = found.at(np.argsort(errors)[:1])
+            found = self._search(sieve, features[fresh], SURE * usual)
+        best = found.at(slice(1))
         for _ in range(rounds):
-            before, best = best, compare(FINISH).polish(best)
-            if np.abs((best.table - before.table) * (1, 1, self.depth)).max() < SETTLED:
+            before, best = best, sieve.compare(FINISH).polish(best, LAST_UPDATES)
+            if self.scales.gaps(best.table, before.table).item() < SLOPES_HOLD:
                 break
-        rivals = ((errors.min() / errors) ** 12).sum()
+        weights = (found.errors[0] / found.errors) ** SHARPNESS
         fit = 1 / (1 + (best.errors[0] / (FITTING * usual)) ** 4)
-        return Poses.of(best.table).then(middle.inverse()), float(fit / rivals)
+        starts = Poses.of(np.concatenate([best.table, found.table[1:]]))
+        return starts.then(middle.inverse()), fit * weights / weights.sum()
 
     def fits(self, frames: Tensor, poses: Poses) -> bool:
-        error = self._comparison(frames, poses, SEARCH[-1]).errors(np.zeros((1, 3)))
-        return bool(error[0] < FITTING * self.usual.error(frames))
+        comparison = Sieve(self.sketches, self.scales, frames, poses).compare(CLOSE)
+        return bool(comparison.errors(np.zeros((1, 3)))[0] < FITTING * self.usual.error(frames))
 
-    def _search(self, compare: Compare, frames: Tensor, features: Tensor, local: Poses) -> Guesses:
-        """The best guesses. The search widens for as long as none fits well."""
-        sure, glance = SURE * self.usual.error(frames), compare(GLANCE)
+    def _search(self, sieve: Sieve, features: Tensor, sure: float) -> Guesses:
+        """The search widens while no error is below `sure`, and always ends with look-alikes."""
+        local = sieve.local
         proposals, strong = self._propose(features, local)
-        glanced = glance.polish(self._guesses(proposals[strong]))
-        found = self._narrow(compare, glanced)
-        tried = proposals[strong]
-        # Frames of a near wall propose every wall like it, so the last try leaves them out.
-        for some in (_telling(frames, FINISH), _telling(frames, GLANCE)):
-            if found.errors[0] < sure:
-                break
-            proposals, _ = self._propose(features[some], local.at(some))
-            known, tried = len(tried), np.concatenate([tried, proposals])
-            new = tried[known:][_apart(tried, self.depth, self.bank.noise)[known:]]
-            if len(new):
-                glanced = glanced.beside(glance.polish(self._guesses(new)))
-            glanced = self._best(glanced)
-            scanned = glance.polish(self._guesses(self._scan(glance, glanced.table[:SCANNED])))
-            found = self._best(found.beside(self._narrow(compare, glanced.beside(scanned))))
-            glanced = glanced.at(
-                np.arange(len(glanced.errors))[min(SCANNED, len(glanced.errors) - 1) :]
-            )
-        return found
+        sieve.add_rough(proposals[strong])
+        if sieve.kept.errors[0] > sure:
+            # Frames of a near wall propose every wall like it, so the last try leaves them out.
+            tries = sieve.telling(FINISH), sieve.telling(GLANCE)
+            wider = [self._propose(features[some], local.at(some))[0] for some in tries]
+            table, tried = np.concatenate([proposals[strong], *wider]), strong.sum()
+            sieve.add_rough(table[tried:][self.scales.apart(table, self.bank.noise)[tried:]])
+
+        doubtful = sieve.kept.errors[0] > sure
+        if doubtful:
+            self._scan(sieve)
+        ranges, _ = self._walls(Poses.of(sieve.kept.table[:1]).then(local))
+        nearest = ranges.argmin(keepdims=True)
+        if (ranges.min() if doubtful else np.median(ranges)) < CLOSE_UP * self.scales.depth:
+            views = Poses.of(self.facades.propose(sieve.frames[nearest[0]], PATTERN_MATCHES))
+            sieve.add_many(views.then(local.at(nearest).inverse()).table())
+        sieve.add_many(self.twins.of(sieve.kept.table[0], sieve.compare(SECOND)))
+        if sieve.kept.errors[0] > sure * FITTING / SURE:
+            self._scan(sieve)
+        return sieve.finalists()
+
+    def _scan(self, sieve: Sieve) -> None:
+        """Try about the best guess, and farther along the wall beside it: a repeating texture traps
+        the polishing near the true pose."""
+        best = sieve.kept.table[:1]
+        _, normal = self._walls(Poses.of(best).then(sieve.compare(GLANCE).local.at(slice(1))))
+        shifts = Poses(1j * normal * SCAN * self.bank.noise, np.zeros(len(SCAN)))
+        sieve.add_many(best + shifts.table())
 
     def _propose(self, features: Tensor, local: Poses) -> tuple[Floats, Mask]:
         """Starts (K, 3), and which of them many matches support."""
@@ -152,62 +164,10 @@ class Locator:
         position, heading, support = propose(*own, *other, 2 * self.bank.noise)
         return Poses(position, heading).table(), support >= WEAK_PROPOSAL * support[0]
 
-    def _scan(self, comparison: Comparison, best: Floats) -> Floats:
-        """Better starts (K, 3) about some (n, 3), and farther along the wall beside each.
-
-        Stored views cannot tell one stretch of a long wall from the next, and a repeating
-        texture traps the polishing.
-        """
-        poses = Poses.of(best).then(comparison.local.at(slice(1))).table()
-        _, _, hits = self.scene.cast(torch.from_numpy(poses).to(comparison.target), comparison.view)
-        normals = hits.normals[torch.arange(len(best)), hits.depths.argmin(1)].cpu().numpy()
-        shifts = np.outer(normals @ np.array([1j, -1]), SCAN * self.bank.noise)
-        starts = (
-            best[:, None] + np.stack([shifts.real, shifts.imag, 0 * shifts.real], -1)
-        ).reshape(-1, 3)
-        order = np.argsort(comparison.errors(starts), kind="stable")[: len(starts) // 4]
-        return starts[order[_apart(starts[order], self.depth, 0.8 * self.bank.noise)][:8]]
-
-    def _narrow(self, compare: Compare, guesses: Guesses) -> Guesses:
-        for look in SEARCH[1:]:
-            guesses = compare(look).polish(self._best(guesses))
-        return self._best(guesses)
-
-    def _best(self, guesses: Guesses) -> Guesses:
-        """Best first, without the hopeless and those that have run into a better one."""
-        guesses = guesses.at(np.argsort(guesses.errors, kind="stable"))
-        hopeful = _apart(guesses.table, self.depth, SAME_PLACE) & (
-            guesses.errors < 4 * guesses.errors[0]
-        )
-        return guesses.at(np.flatnonzero(hopeful)[:6])
-
-    def _guesses(self, table: Floats) -> Guesses:
-        return Guesses(table, np.tile(self.first_probes, (len(table), 1, 1)), np.zeros(len(table)))
-
-    def _comparison(self, frames: Tensor, local: Poses, look: Look) -> Comparison:
-        some = _telling(frames, look)
-        blur = round(look.blur * self.scene.size[1])
-        view, floor = self.views[look.rows], self.usual.plain / 3
-        return Comparison(self.scene, view, frames[some], local.at(some), blur, floor)
-
-
-def contrast(frames: Tensor) -> Floats:
-    """uint8 (N, H, W, 3) → (N,): each frame's variance, on a scale of -1 to 1."""
-    return (frames[:, ::4, ::4] / 127.5).var((1, 2), correction=0).mean(1).cpu().numpy()
-
-
-def _apart(table: Floats, depth: float, distance: float) -> Mask:
-    """Which poses are at least `distance` from all earlier ones."""
-    position, heading = Poses.of(table)
-    facing = depth * np.exp(1j * heading)
-    gaps = np.abs(position - position[:, None]) + np.abs(facing - facing[:, None])
-    return ~np.tril(gaps < distance, -1).any(1)
-
-
-def _telling(frames: Tensor, look: Look) -> Indices:
-    """From each stretch of the walk, the frame with most contrast."""
-    contrasts = contrast(frames)
-    count = max(look.frames, round(look.choice * len(frames)))
-    chosen = np.sort(np.argsort(-contrasts, kind="stable")[:count])
-    stretches = np.array_split(chosen, min(len(chosen), look.frames))
-    return np.array([stretch[contrasts[stretch].argmax()] for stretch in stretches])
+    def _walls(self, poses: Poses) -> tuple[Floats, Complex]:
+        """The distance to the wall straight ahead of each pose, and the nearest one's normal."""
+        table = torch.from_numpy(poses.table()).to(self.norms)
+        _, _, hits = self.scene.cast(table, self.sketches[GLANCE.pixels].view)
+        ranges = hits.depths[:, hits.depths.shape[1] // 2] * self.scene.reach
+        normals = hits.normals[torch.arange(len(table)), hits.depths.argmin(1)]
+        return ranges.cpu().numpy(), normals.cpu().numpy() @ np.array([1, 1j])

@@ -8,16 +8,22 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.models.scene.decoder import SceneDecoder, View
-from worldclone.survey.walks import Indices, Poses
+from worldclone.models.scene.decoder import SceneDecoder, rows_of
+from worldclone.survey.walks import Indices, Mask, Poses
 
 SIMPLEX = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 2
 PROBE = 0.2
 """How much a probe should change the picture, as a share of the squared error."""
 LONGEST_MOVE = 4.0
 """In probes."""
-UPDATES = 2
-PIECE = 64
+SETTLED = 0.0005
+"""A move in steps that ends the updates."""
+PATCH = 4
+"""In pixels."""
+PATCH_FLOOR = 0.2
+"""A share of a whole frame's floor."""
+PIECE = 4096
+"""The columns that are drawn at once."""
 
 
 class Guesses(NamedTuple):
@@ -29,7 +35,7 @@ class Guesses(NamedTuple):
     """(K, 3, 3): rows are the changes over which slopes are taken, the least felt first."""
     errors: Floats
 
-    def at(self, index: Indices) -> "Guesses":
+    def at(self, index: Indices | Mask | slice) -> "Guesses":
         return Guesses(*(part[index] for part in self))
 
     def beside(self, other: "Guesses") -> "Guesses":
@@ -49,22 +55,67 @@ def normal_equations(gaps: Tensor, slopes: Tensor, doubt: Tensor) -> tuple[Float
     return (weighted @ slopes.mT).cpu().double().numpy(), pull.cpu().double().numpy()
 
 
+class Sketch:
+    """The decoder's pictures in at most so many rows and columns. A column costs far more."""
+
+    def __init__(self, scene: SceneDecoder, rows: int, columns: int) -> None:
+        view, width = scene.view(rows_of(scene.size[0], rows).to(scene.reach.device)), scene.size[1]
+        self.scene, self.width = scene, min(columns, width)
+        rays, share = view.optics.rays, self.width / width
+        kept = torch.linspace(0, len(rays) - 1, round((len(rays) - 1) * share) + 1).round().long()
+        mixing = F.pad(view.optics.mixing.cumsum(1), (0, 0, 1, 0))[:, kept].diff(dim=1)
+        middles = self._merge(rays[view.optics.columns][None])
+        optics = view.optics._replace(
+            rays=rays[kept],
+            columns=(rays[kept, None] - middles).abs().argmin(0),
+            mixing=self._merge(mixing),
+        )
+        self.view = view._replace(optics=optics)
+
+    def of(self, frames: Tensor) -> Tensor:
+        """uint8 (N, H, W, 3) → (N, 3, h, w), from -1 to 1."""
+        return self._merge(frames[:, self.view.rows].permute(0, 3, 1, 2) / 127.5 - 1)
+
+    def draw(self, poses: Tensor) -> Tensor:
+        """(N, 3) → (N, 3, h, w)."""
+        if self.width == self.scene.size[1]:
+            return self.of(self.scene.frames(poses))
+        pieces = poses.split(PIECE // self.width)
+        return torch.cat([self.scene(part, self.view).permute(2, 0, 1, 3) for part in pieces])
+
+    def _merge(self, values: Tensor) -> Tensor:
+        if values.shape[-1] == self.width:
+            return values
+        merged = F.adaptive_avg_pool1d(values.flatten(0, -2), self.width)
+        return merged.view(*values.shape[:-1], -1)
+
+
 class Comparison:
-    """Frames (n, H, W, 3) at `local` poses, seen in the view's rows through `blur` pixels."""
+    """Frames (n, H, W, 3) at `local` poses, as a sketch shows them through `blur` of its pixels."""
 
     def __init__(
-        self, scene: SceneDecoder, view: View, frames: Tensor, local: Poses, blur: int, floor: float
+        self, sketch: Sketch, frames: Tensor, local: Poses, blur: int, floor: float
     ) -> None:
         """`floor` is an error too small to tell poses apart."""
-        self.scene, self.view, self.local, self.floor = scene, view, local, floor
-        self.pool = (1 + blur // 3, max(1, blur))
-        self.target = frames[:, view.rows].permute(0, 3, 1, 2) / 127.5 - 1
+        self.sketch, self.local, self.blur, self.floor = sketch, local, blur, floor
+        self.target = sketch.of(frames)
+
+    def poses(self, starts: Floats) -> Tensor:
+        """(..., 3) → (..., n, 3): where each frame was taken, if the walk began there."""
+        table = Poses.of(starts[..., None, :]).then(self.local).table()
+        return torch.from_numpy(table).to(self.target)
 
     def errors(self, starts: Floats) -> Floats:
         """(K, 3) → (K,)."""
         return self._misfit(self._gaps(starts))
 
-    def polish(self, guesses: Guesses) -> Guesses:
+    def local_errors(self, starts: Floats) -> Floats:
+        """As `errors`, but patch by patch. A faint floor then counts as much as a busy wall."""
+        squares = self._gaps(starts).square().view(-1, *self.target.shape[1:]).mean(1)
+        patches = F.avg_pool2d(squares, PATCH, ceil_mode=True).view(len(starts), -1)
+        return (patches + self.floor * PATCH_FLOOR).log().mean(1).exp().cpu().numpy()
+
+    def polish(self, guesses: Guesses, updates: int = 2) -> Guesses:
         """Robust Gauss–Newton on all guesses at once."""
         table, probes, _ = guesses
         # Four pictures about a pose give both its gap and its slopes.
@@ -72,11 +123,13 @@ class Comparison:
         gap = around.mean(1)
         slopes = torch.from_numpy(SIMPLEX.T).to(around) @ around.flatten(2)
         doubt = slopes.unflatten(2, gap.shape[1:]).square().mean((1, 3))[..., None]
-        for _ in range(UPDATES):
+        for update in range(updates):
             normal, pull = normal_equations(gap, slopes, doubt)
             normal += (1e-4 * np.trace(normal, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(3)
             move = np.linalg.solve(normal, pull[..., None]).mT
             move /= (np.linalg.norm(move, axis=2, keepdims=True) / LONGEST_MOVE).clip(min=1)
+            if update and np.abs(move @ probes).max() < SETTLED:
+                break
             table = table + (move @ probes)[:, 0]
             # Broyden's update: the move just made shows the true slope along it.
             before, gap, made = gap, self._gaps(table), torch.from_numpy(move).to(gap)
@@ -90,13 +143,12 @@ class Comparison:
 
     def _gaps(self, starts: Floats) -> Tensor:
         """(..., 3) → drawn less true, (..., frames, values)."""
-        table = Poses.of(starts[..., None, :]).then(self.local).table()
-        poses = torch.from_numpy(table.reshape(-1, 3)).to(self.target)
-        drawn = [self.scene(part, self.view).permute(2, 0, 1, 3) for part in poses.split(PIECE)]
-        gaps = (torch.cat(drawn).unflatten(0, (-1, len(self.target))) - self.target).flatten(0, 2)
-        if self.pool != (1, 1):
-            gaps = F.avg_pool2d(gaps, self.pool, ceil_mode=True)
-        return gaps.reshape(*table.shape[:-1], -1)
+        poses = self.poses(starts)
+        drawn = self.sketch.draw(poses.view(-1, 3)).unflatten(0, (-1, len(self.target)))
+        gaps = (drawn - self.target).flatten(0, 2)
+        if self.blur > 1:
+            gaps = F.avg_pool2d(gaps, self.blur, ceil_mode=True)
+        return gaps.reshape(*poses.shape[:-1], -1)
 
     def _misfit(self, gaps: Tensor) -> Floats:
         """(K, frames, values) → (K,): a mean squared error that one bad frame does not rule."""

@@ -1,0 +1,75 @@
+"""The locator in a room of random patterns, whose frames the decoder itself draws."""
+
+import numpy as np
+import pytest
+import torch
+
+from worldclone.models.scene.decoder import SceneDecoder, SceneShape, Texture
+from worldclone.survey.facades import Facades
+from worldclone.survey.locator import Bank, Locator, Usual
+from worldclone.survey.polishing import Sketch
+from worldclone.survey.walks import Poses
+
+REACH = 10
+ROOM = np.array([[-0.8, -0.5], [0.8, -0.5], [0.8, 0.5], [-0.8, 0.5]])
+HERE = Poses(np.zeros(1, complex), np.zeros(1))
+
+
+def room(pattern, copies=1):
+    """16 by 10 steps, seen by an offset, pitched camera. The pattern goes round `copies` times."""
+    torch.manual_seed(0)
+    texture = Texture(channels=3, length=321, height=24)
+    shape = SceneShape(max_walls=16, textures=(texture,), ground_cells=(4, 4), veil_samples=4)
+    scene = SceneDecoder((32, 32), shape).requires_grad_(False)
+    for parameter in (*scene.shader.parameters(), *scene.veil.parameters()):
+        parameter.zero_()
+    scene.reach.fill_(REACH)
+    scene.walls.set_rings([ROOM])
+    scene.log_heights -= 2
+    scene.texture_span.copy_(torch.tensor([-0.14, 0.14]))
+    scene.textures[0].copy_(
+        pattern * torch.randn(3, 320, 24)[:, torch.arange(321) % (320 // copies)]
+    )
+    scene.row_colours -= 0.7
+    scene.camera.offset.copy_(torch.tensor([0.2, 0.1]))
+    scene.camera.horizon.fill_(0.1)
+    scene.camera.shear.fill_(0.1)
+    return scene
+
+
+def locate(scene, pose, stored):
+    """From one frame, with a single stored view."""
+    bank = Bank(torch.zeros(1, 2), np.array([stored]), 0.8)
+    locator = Locator(scene, bank, 5, Usual(1e-3, 0))
+    starts, sure = locator.locate(scene.frames(torch.tensor([pose])), bank.features, HERE)
+    return starts.table(), sure
+
+
+def test_a_thin_sketch_draws_what_it_makes_of_a_frame():
+    scene, poses = room(0.02), torch.tensor([[1, 2, 0.4], [-5, 0, 2.5]])
+    sketch = Sketch(scene, 8, 12)
+    drawn = sketch.draw(poses)
+    assert drawn.shape == (2, 3, 8, 12)
+    assert (drawn - sketch.of(scene.frames(poses))).std() < drawn.std() / 10
+
+
+def test_a_close_up_is_placed_by_its_pattern():
+    scene = room(0.3)
+    facades = Facades(scene, 0.5, 2)
+    for pose in ([2.3, 3.9, 1.2], [-6.5, -1.0, -2.7], [-3.1, -4.2, -1.5], [6.9, 0.7, 0.5]):
+        [found] = facades.propose(scene.frames(torch.tensor([pose]))[0], 1)
+        np.testing.assert_allclose(found, pose, atol=0.15)
+
+
+def test_a_close_up_is_found_though_the_stored_view_is_of_another_wall():
+    table, sure = locate(room(0.3), [2.3, 3.9, 1.2], [-7.0, 0, 3.1])
+    np.testing.assert_allclose(table[0], [2.3, 3.9, 1.2], atol=0.02)
+    assert sure[0] > 0.9
+
+
+@pytest.mark.parametrize("places", [1, 2])
+def test_confidence_is_shared_with_a_twin_that_no_stored_view_proposes(places):
+    table, sure = locate(room(0.3, places), [4.0, 1.0, 0.4], [3.9, 1.1, 0.42])
+    np.testing.assert_allclose(sure, [1 / places] * places, atol=0.1)
+    expected = [[4, 1, 0.4], [-4, -1, 0.4 - np.pi]][:places]
+    np.testing.assert_allclose(sorted(table.tolist(), reverse=True), expected, atol=0.1)
