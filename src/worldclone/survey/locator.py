@@ -137,7 +137,7 @@ class Locator:
         if doubtful:
             self._scan(sieve)
         ranges, _ = self._walls(Poses.of(sieve.kept.table[:1]).then(local))
-        nearest = ranges.argmin(keepdims=True)
+        nearest = ranges.argmin(0, keepdims=True)
         if (ranges.min() if doubtful else np.median(ranges)) < CLOSE_UP * self.scales.depth:
             views = Poses.of(self.facades.propose(sieve.frames[nearest[0]], PATTERN_MATCHES))
             sieve.add_many(views.then(local.at(nearest).inverse()).table())

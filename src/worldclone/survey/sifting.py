@@ -61,7 +61,7 @@ class Scales(NamedTuple):
 
     def apart(self, table: Floats, distance: float) -> Mask:
         """Which poses are at least `distance` from all earlier ones."""
-        return ~np.tril(self.gaps(table, table) < distance, -1).any(1)
+        return np.tril(self.gaps(table, table) < distance, -1).sum(1) == 0
 
     def guesses(self, table: Floats, reach: float) -> Guesses:
         """Starts (K, 3) that may be off by `reach` times as much as a stored view."""
@@ -149,7 +149,8 @@ class Sieve:
         return guesses.at(np.flatnonzero(self.scales.apart(guesses.table, apart))[:count])
 
     def _new(self, guesses: Guesses, apart: float) -> Guesses:
-        return guesses.at((self.scales.gaps(guesses.table, self.kept.table) >= apart).all(1))
+        gaps = self.scales.gaps(guesses.table, self.kept.table)
+        return guesses.at(gaps.min(1, initial=np.inf) >= apart)
 
 
 def contrast(frames: Tensor) -> Floats:

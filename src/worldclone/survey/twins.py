@@ -43,7 +43,7 @@ class Twins:
         """
         view, own = comparison.sketch.view, Poses.of(start[None])
         origins, ahead, hits = self.scene.cast(comparison.poses(start), view)
-        wall = np.bincount(hits.wall.flatten().cpu().numpy()).argmax(keepdims=True)
+        wall = np.bincount(hits.wall.flatten().cpu().numpy()).argmax(0, keepdims=True)
         cornered = [ends.then(ends.at(wall).inverse().then(own)).table() for ends in self.ends]
         # The walk is held by the middle of the stretch that it sees.
         directions = _complex(ahead)[:, None] * (1 - 1j * view.optics.rays.cpu().numpy())

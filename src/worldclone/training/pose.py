@@ -12,7 +12,7 @@ from worldclone.models.motion import CHART_PATH_POINTS, VISIT_CELLS, MotionDynam
 from worldclone.survey.codec import PoseCodec, PoseSpec
 from worldclone.survey.collisions import fit_clearance
 from worldclone.survey.discovery import Discovery, discover
-from worldclone.survey.locator import contrast
+from worldclone.survey.sifting import contrast
 from worldclone.survey.walks import Poses
 from worldclone.training.clips import Walk
 from worldclone.training.corpus import Corpus
