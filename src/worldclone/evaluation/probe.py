@@ -86,7 +86,7 @@ def probe_error(latents: Floats, poses: Floats, test: NDArray[np.bool_], seed: i
     """(N, D), (N, 3), (N,) → the MSE on the `test` rows of an MLP that is fitted on the others."""
     scaled = StandardScaler().fit(latents[~test]).transform(latents)
     inputs, targets = (torch.from_numpy(part).float() for part in (scaled, probe_targets(poses)))
-    known = torch.from_numpy(np.flatnonzero(~test))
+    known, unseen = (torch.from_numpy(np.flatnonzero(rows)) for rows in (~test, test))
     steps = min(MAX_STEPS, max(MIN_STEPS, EPOCHS * len(known) // BATCH_FRAMES))
 
     def loss_at(step: int) -> Tensor:
@@ -103,7 +103,7 @@ def probe_error(latents: Floats, poses: Floats, test: NDArray[np.bool_], seed: i
             nn.Linear(HIDDEN_UNITS, targets.shape[1]),
         )
         fit("probe", network, loss_at, OPTIMISER.model_copy(update={"steps": steps}))
-    return F.mse_loss(network(inputs[test]), targets[test]).item()
+    return F.mse_loss(network(inputs[unseen]), targets[unseen]).item()
 
 
 def clusters(latents: Floats, seed: int) -> NDArray[np.int32]:

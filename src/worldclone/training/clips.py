@@ -142,7 +142,7 @@ def _pool_bytes(device: torch.device) -> int:
 
 
 def _put(ring: Tensor, start: int, array: NDArray[Any]) -> None:
-    rows, start = torch.from_numpy(np.require(array, requirements="CW")), start % len(ring)
+    rows, start = torch.from_numpy(np.require(array, requirements=["C", "W"])), start % len(ring)
     fitting = min(len(rows), len(ring) - start)
     ring[start : start + fitting] = rows[:fitting]
     ring[: len(rows) - fitting] = rows[fitting:]

@@ -38,7 +38,7 @@ class Schedule(Config):
     steps: PositiveInt
     learning_rate: PositiveFloat
     warmup: NonNegativeInt = 100
-    final_ratio: float = Field(0.0, ge=0, le=1)
+    final_ratio: float = Field(default=0.0, ge=0, le=1)
     betas: tuple[float, float] = (0.9, 0.99)
     weight_decay: NonNegativeFloat = 0.0
     max_gradient_norm: PositiveFloat = 1.0

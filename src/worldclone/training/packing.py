@@ -16,7 +16,7 @@ def pack(tree: Any) -> bytes:
 
     def stow(tensor: Tensor) -> dict[str, Any]:
         # A product can round otherwise for a transposed matrix, so the order in memory is kept.
-        order = sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis))
+        order = sorted(range(tensor.ndim), key=tensor.stride().__getitem__, reverse=True)
         name = str(len(tensors))
         tensors[name] = tensor.detach().permute(order).to("cpu", copy=True).contiguous()
         return {TENSOR: name, "axes": [order.index(axis) for axis in range(tensor.ndim)]}
