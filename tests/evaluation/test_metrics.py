@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from worldclone.data.protocol import frame_errors
 from worldclone.evaluation.alignment import align, step_length
 from worldclone.evaluation.examples import choose
 from worldclone.evaluation.metrics import (
     clustered_interval,
     faithful_horizon,
     faithful_steps,
-    frame_errors,
 )
 from worldclone.evaluation.probe import Sample, probe_mse
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike
+from worldclone.data.protocol import CONTEXT, HORIZON
 from worldclone.data.recording import Recording, as_recording
 from worldclone.evaluation.heldout import HeldOut
 from worldclone.evaluation.lineup import Clones, line_up
@@ -22,8 +23,8 @@ def evaluate(
     data: Recording | PathLike,
     *,
     out: PathLike | None = None,
-    context: int = 15,
-    horizon: int = 48,
+    context: int = CONTEXT,
+    horizon: int = HORIZON,
     windows: int = 200,
     long_rollouts: int = 32,
     probe_frames: int = 20_000,

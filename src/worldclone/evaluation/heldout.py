@@ -15,8 +15,8 @@ from worldclone.data.episode import Actions, Floats, Frames, describe_actions
 from worldclone.data.errors import InputError
 from worldclone.data.files import unwritable
 from worldclone.data.frames import Size, fit_size, resize
+from worldclone.data.protocol import HALF_RANGE
 from worldclone.data.recording import Recording
-from worldclone.evaluation.metrics import HALF_RANGE
 
 OVERVIEW_FRAMES = 100_000
 

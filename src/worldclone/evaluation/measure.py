@@ -9,6 +9,7 @@ import numpy as np
 from worldclone import progress
 from worldclone.clone import Clone
 from worldclone.data.episode import Floats
+from worldclone.data.protocol import FAITHFUL_SHARE
 from worldclone.evaluation import metrics
 from worldclone.evaluation.alignment import POSE_METHODS, Similarity, align, as_points, step_length
 from worldclone.evaluation.heldout import HeldOut, Window
@@ -30,7 +31,7 @@ class Exam:
     @property
     def threshold(self) -> float:
         """The running error above which a rollout is no longer faithful."""
-        return metrics.FAITHFUL_SHARE * self.held.variance
+        return FAITHFUL_SHARE * self.held.variance
 
     @cached_property
     def step_length(self) -> float | None:

@@ -8,8 +8,9 @@ import numpy as np
 from worldclone.clone import Clone
 from worldclone.data.episode import Actions, Floats
 from worldclone.data.frames import resize
+from worldclone.data.protocol import frame_errors
 from worldclone.evaluation.heldout import HeldOut, Window
-from worldclone.evaluation.metrics import faithful_steps, frame_errors
+from worldclone.evaluation.metrics import faithful_steps
 
 BATCH_WINDOWS = 50
 CHUNK_STEPS = 16

@@ -9,15 +9,20 @@ from scipy.ndimage import uniform_filter1d
 from worldclone import progress
 from worldclone.clone import Clone
 from worldclone.data.episode import Episode
+from worldclone.data.protocol import (
+    CONTEXT,
+    FAITHFUL_SHARE,
+    HALF_RANGE,
+    HORIZON,
+    RUNNING_FRAMES,
+    frame_errors,
+)
 from worldclone.survey.codec import PoseCodec
 from worldclone.survey.discovery import LEAST_PLACED
 
-RUNNING_FRAMES = 10
-EXPLAINED_ERROR = 0.25
-"""Of the mean frame's error: the bar of the faithful horizon."""
 GLANCE_PIXELS = 8
 LEAST_EXPLAINED = 0.9
-CONTEXT, HORIZON, WINDOWS = 15, 48, 24
+WINDOWS = 24
 
 
 @torch.no_grad()
@@ -35,7 +40,7 @@ def judge(codec: PoseCodec, held_out: list[Episode], placed: float) -> dict[str,
     sharp_bar, coarse_bar = (
         x.var(0, correction=0).mean().item() for x in (sample, _coarse(sample))
     )
-    usual = codec.spec.usual_error * 127.5**2
+    usual = codec.spec.usual_error * HALF_RANGE**2
     explained = []
     for episode, true in zip(progress.track(held_out, "checking the map"), frames, strict=True):
         latents, _ = codec.context(true[None], torch.tensor(episode.actions, device=device)[None])
@@ -45,8 +50,8 @@ def judge(codec: PoseCodec, held_out: list[Episode], placed: float) -> dict[str,
             for x in (gap, _coarse(gap))
         )
         # Leaves may be finer than the decoder draws. A wrong place is wrong at a glance too.
-        blurred = (coarse < EXPLAINED_ERROR * coarse_bar) & (sharp < 3 * usual)
-        explained.append((sharp < EXPLAINED_ERROR * sharp_bar) | blurred)
+        blurred = (coarse < FAITHFUL_SHARE * coarse_bar) & (sharp < 3 * usual)
+        explained.append((sharp < FAITHFUL_SHARE * sharp_bar) | blurred)
     share = float(np.concatenate(explained).mean())
     verdict = f"the map explains {share:.1%} of the frames of {len(held_out)} held-out walks"
     if share < LEAST_EXPLAINED:
@@ -74,7 +79,7 @@ def held_out_error(clone: Clone, held_out: list[Episode]) -> dict[str, float] | 
         actions = episode.actions[t : t + length - 1]
         actions = actions if clone.info.action_shape else np.array(clone.info.actions)[actions]
         past, future = np.split(episode.frames[t : t + length], [CONTEXT])
-        predicted = clone.rollout(past[None], actions[None])[0].astype(np.float32)
-        total += np.square((predicted - future) / 127.5).mean().item() / len(starts)
-        trivial += np.square((mean_frame - future) / 127.5).mean().item() / len(starts)
+        predicted = clone.rollout(past[None], actions[None])[0]
+        total += frame_errors(predicted, future).mean().item() / len(starts)
+        trivial += frame_errors(mean_frame, future).mean().item() / len(starts)
     return {"rollout_mse": total, "mean_frame_mse": trivial, "windows": len(starts)}

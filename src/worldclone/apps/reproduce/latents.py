@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from worldclone.apps.reproduce.work import EPISODES
 from worldclone.clone import Clone, load
 from worldclone.data.episode import Floats
+from worldclone.data.protocol import frame_errors
 from worldclone.data.recording import Recording
 from worldclone.evaluation import probe
 from worldclone.evaluation.heldout import HeldOut
 from worldclone.evaluation.maps import cluster_map
-from worldclone.evaluation.metrics import frame_errors
 from worldclone.models import losses
 
 SEED = 0

@@ -13,8 +13,8 @@ from worldclone.apps.reproduce.places import Atlas, Places, Tracker
 from worldclone.apps.reproduce.work import EPISODES, world_of
 from worldclone.clone import Clone, load
 from worldclone.data.episode import Actions, Frames
+from worldclone.data.protocol import RUNNING_FRAMES, frame_errors
 from worldclone.data.recording import Recording
-from worldclone.evaluation.metrics import RUNNING_FRAMES, frame_errors
 
 CHUNK_STEPS = 100
 STRETCHES = 10
