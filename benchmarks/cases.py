@@ -1,13 +1,14 @@
 """Recording, training and evaluating for the benchmarks. Finished work is kept and reused."""
 
 import json
-import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+
+from timing import peak_mb
 
 import worldclone
 
@@ -79,5 +80,5 @@ def _train(data: Path, out: Path, options: dict[str, Any]) -> dict[str, float]:
     return {
         "seconds": round(time.perf_counter() - start),
         "cpu_seconds": round(time.process_time()),
-        "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, 2),
+        "peak_gb": round(peak_mb() / 1000, 2),
     }

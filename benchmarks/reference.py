@@ -3,14 +3,15 @@
 Its weights are random, since speed does not depend on them.
 """
 
-import statistics
-import time
-from collections.abc import Callable
 from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 import torch.nn.functional as F
 from diffusers import AutoencoderKL
+from safetensors.torch import load_file, save_file
+from timing import median_seconds, now
 from torch import Tensor, nn
 
 from worldclone.models.noise import alpha_bar, ddim_levels
@@ -20,17 +21,6 @@ LATENT_SHAPE = (4, 4, 4)
 LATENT, WIDTH, LAYERS, HEADS, HIDDEN = 64, 768, 4, 4, 1536
 ACTIONS, LEVELS, SHIFT, SAMPLING_STEPS, CONTEXT = 3, 1000, 10.0, 5, 15
 TRAINING_BATCH = 64  # frames
-
-
-def median_seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The wall time of `work`, after one call that warms it up."""
-    work()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def autoencoder() -> AutoencoderKL:
@@ -139,7 +129,54 @@ def rollout_rate(batch: int = 1, steps: int = 48) -> float:
 
 
 @torch.inference_mode()
-def sampler_rate(steps: int = 16) -> float:
+def sampling_rate(steps: int = 16) -> float:
     """Latents a second of the sampler alone, for one stream."""
     backbone, context = Backbone().eval(), torch.randn(1, CONTEXT, LATENT)
     return steps / median_seconds(lambda: backbone.sample(context, steps), repeats=2)
+
+
+@torch.inference_mode()
+def encoding_rate() -> float:
+    """Frames a second."""
+    codec, frames = autoencoder().eval(), torch.rand(TRAINING_BATCH, 3, SIZE, SIZE) * 2 - 1
+    return TRAINING_BATCH / median_seconds(lambda: codec.encode(frames))
+
+
+@torch.inference_mode()
+def decoding_rate() -> float:
+    """Frames a second."""
+    codec, latents = autoencoder().eval(), torch.randn(TRAINING_BATCH, *LATENT_SHAPE)
+    return TRAINING_BATCH / median_seconds(lambda: codec.decode(latents))
+
+
+def whole() -> nn.Module:
+    return nn.ModuleList([autoencoder(), Backbone()])
+
+
+def saving_rate() -> float:
+    """Times a second that the weights are saved."""
+    weights = whole().state_dict()
+    with TemporaryDirectory() as folder:
+        return 1 / median_seconds(lambda: save_file(weights, Path(folder, "weights")))
+
+
+def loading_rate() -> float:
+    """Times a second that the model is built from its saved weights."""
+    with TemporaryDirectory() as folder:
+        save_file(whole().state_dict(), path := Path(folder, "weights"))
+        return 1 / median_seconds(lambda: whole().load_state_dict(load_file(path)))
+
+
+def exporting_rate() -> float:
+    """Times a second that the backbone and the decoder become ONNX graphs, for any batch."""
+    walkers = 3  # with one, the exporter would take the batch size for fixed
+    indices = [torch.zeros(walkers, CONTEXT, dtype=torch.long) for _ in ("levels", "actions")]
+    graphs = {
+        Backbone().eval(): (torch.randn(walkers, CONTEXT, LATENT), *indices),
+        autoencoder().decoder.eval(): (torch.randn(walkers, *LATENT_SHAPE),),
+    }
+    torch.onnx.export(nn.Identity().eval(), (torch.zeros(1),), verbose=False)  # its imports
+    start = now()
+    for model, inputs in graphs.items():
+        torch.onnx.export(model, inputs, dynamic_shapes=[{0: "batch"}] * len(inputs), verbose=False)
+    return 1 / (now() - start)

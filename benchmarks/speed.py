@@ -1,115 +1,178 @@
-"""Training, rollout and sampler speed, as ratios to the reference model. Prints JSON."""
+"""Time and peak memory of every command and library call, as Markdown tables (docs/speed.md).
+
+    python benchmarks/speed.py [ROW ...] [--clones CLONE ...] [--data DATA] [--out FILE]
+
+Each row runs in a fresh process, on a small input and on one ten times as large. A ROW chooses
+those whose names begin with it. Rows that need a clone run with the first of `--clones`, and the
+main ones with each. The clones must have discrete actions and a built-in world, and `--data` holds
+episodes of 250 steps or more that none of them was trained on. Exits with 1 if a row fails.
+"""
 
 import argparse
-import json
+import os
+import sys
 import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any, NamedTuple
 
-import numpy as np
-import reference
-import torch
+import timing
+from rows import clones, data, training
+from rows.baselines import BASELINES
+from rows.row import GROWTH, Given, Row, Targets
 
-import worldclone
-from worldclone.models.backbone import BackboneShape
-from worldclone.models.diffusion import DiffusionDynamics, DiffusionSpec
-from worldclone.training.corpus import Corpus
-from worldclone.training.latent import train_grwm, train_vae
-from worldclone.training.settings import load_settings
-
-TRAINING_TARGET, SAMPLER_TARGET = 100, 2
-ROLLOUT_TARGETS = {"df": 25, "direct": 100}
-TRAINING_STEPS = 300
-HORIZON = 48
-CPU = torch.device("cpu")
+ROWS = {row.name: row for module in (data, training, clones) for row in module.ROWS}
+MARK = "<!-- benchmarks/speed.py -->\n"
+HEADER = (
+    "Row", "Larger input", "First, s", "Small, s", "Larger, s",
+    "Peak MB", "A second", "Times the baseline", "Targets",
+)  # fmt: skip
 
 
-def compared(rate: float, baseline: float, target: float | None) -> dict[str, Any]:
-    row = {"frames_per_s": round(rate, 1), "ratio": round(rate / baseline, 1)}
-    return (
-        row if target is None else row | {"target_ratio": target, "met": rate >= target * baseline}
-    )
+class Timing(NamedTuple):
+    amount: int
+    seconds: float
+    peak_mb: float
+    ended: float
 
 
-def training(data: Path) -> dict[str, Any]:
-    """The autoencoders of `fast`, with the reading of the data included."""
-    settings = load_settings("fast", {"autoencoder": {"schedule": {"steps": TRAINING_STEPS}}})
-    shared, grwm = settings.autoencoder, settings.grwm
-    corpus = Corpus(worldclone.Recording(data), (reference.SIZE, reference.SIZE))
-    baseline = reference.training_rate()
-    start = time.perf_counter()
-    train_vae(corpus, shared, settings.vae, CPU)
-    middle = time.perf_counter()
-    train_grwm(corpus, shared, grwm, CPU)
-    vae_steps = TRAINING_STEPS / (middle - start)
-    grwm_clips = grwm.clips * TRAINING_STEPS / (time.perf_counter() - middle)
-    return {
-        "reference_frames_per_s": round(baseline, 1),
-        "vae": compared(vae_steps * settings.vae.frames, baseline, TRAINING_TARGET),
-        "grwm": compared(grwm_clips * grwm.clip_length, baseline, TRAINING_TARGET),
-        "grwm_decoded_frames_only": compared(grwm_clips * grwm.decoded, baseline, None),
-    }
+def measure(name: str, given: Given) -> list[Timing]:
+    """The first call, a small one and a larger one."""
+    row = ROWS[name]
+    prepare = row.setup(given)
+    timings = []
+    for size in (row.small, *(() if row.slow else (row.small,)), row.small * GROWTH):
+        work = prepare(size)
+        start = timing.now()
+        result = work.run()
+        end = timing.now()
+        seconds = result if work.times_itself else end - start
+        timings.append(Timing(work.amount, seconds, timing.peak_mb(), end))
+    return timings
 
 
-def rollout_rate(clone: worldclone.Clone) -> float:
-    """Frames a second of one `rollout`: encoding, stepping and decoding."""
-    random = np.random.default_rng(0)
-    frames = random.integers(0, 256, (1, reference.CONTEXT, *clone.info.size, 3), np.uint8)
-    actions = random.choice(clone.info.actions, (1, reference.CONTEXT - 1 + HORIZON))
-    return HORIZON / reference.median_seconds(lambda: clone.rollout(frames, actions), repeats=9)
+def apart() -> ProcessPoolExecutor:
+    """A new process. This one stays small, as a child's peak starts at its parent's."""
+    return ProcessPoolExecutor(1, get_context("spawn"))
 
 
-def rollouts(paths: list[Path]) -> dict[str, Any]:
-    clones = {str(path): worldclone.load(path, CPU) for path in paths}
-    baseline = reference.rollout_rate(steps=HORIZON)
-    return {"reference_frames_per_s": round(baseline, 1)} | {
-        name: compared(rollout_rate(clone), baseline, ROLLOUT_TARGETS.get(clone.info.dynamics))
-        for name, clone in clones.items()
-    }
+def fresh(call: Callable[..., Any], *arguments: Any) -> Any:
+    with apart() as pool:
+        return pool.submit(call, *arguments).result()
 
 
-@torch.inference_mode()
-def sampler() -> dict[str, Any]:
-    """Our cached sampler with the reference's width, depth and context, for one stream."""
-    shape = BackboneShape(
-        width=reference.WIDTH,
-        layers=reference.LAYERS,
-        heads=reference.HEADS,
-        hidden=reference.HIDDEN * 2 // 3,  # a gated MLP of as many weights has three matrices
-        window=reference.CONTEXT + 1,
-        condition=reference.WIDTH,
-    )
-    spec = DiffusionSpec(
-        shape=shape,
-        latent=reference.LATENT,
-        actions=reference.ACTIONS,
-        variant="df",
-        diffusion=load_settings("paper").diffusion,
-    )
-    model = DiffusionDynamics(spec).eval()
-    context = torch.randn(1, reference.CONTEXT, reference.LATENT)
-    actions = torch.zeros(1, HORIZON, dtype=torch.long)
-    between = actions[:, : reference.CONTEXT - 1]
-    seconds = reference.median_seconds(lambda: model.run(model.start(context, between, 0), actions))
-    baseline = reference.sampler_rate()
-    return {
-        "reference_frames_per_s": round(baseline, 1),
-        "cached": compared(HORIZON / seconds, baseline, SAMPLER_TARGET),
-    }
+def line(row: Row, targets: Targets, given: Given, baseline: Callable[[str], float]) -> list[str]:
+    """The cells that follow the row's name."""
+    if row.needs and not (given.inputs / row.needs).exists():
+        fresh(data.INPUTS[row.needs], given.inputs / row.needs)
+    began = 0 if timing.BUSY in os.environ else timing.now()
+    timings = fresh(measure, row.name, given)
+    first_s, (small, large) = timings[0].ended - began, timings[-2:]
+    rate = large.amount / large.seconds
+    ratios = {name: rate / baseline(name) for name in row.baselines}
+    goals = {f"≥ {n:g} × {name}": ratios[name] >= n for name, n in targets.ratios.items()}
+    if targets.least_rate:
+        goals[f"≥ {number(targets.least_rate)} a second"] = rate >= targets.least_rate
+    if targets.most_ms:
+        goals[f"≤ {number(targets.most_ms)} ms each"] = 1000 / rate <= targets.most_ms
+    if targets.most_first_s:
+        goals[f"first in ≤ {targets.most_first_s:g} s"] = first_s <= targets.most_first_s
+    if targets.most_mb:
+        goals[f"≤ {number(targets.most_mb)} MB"] = large.peak_mb <= targets.most_mb
+    return [
+        f"{large.amount:,} {row.unit}",
+        *map(number, (first_s, small.seconds, large.seconds)),
+        f"{small.peak_mb:,.0f} / {large.peak_mb:,.0f}",
+        number(rate),
+        "; ".join(f"{number(ratio)} × {name}" for name, ratio in ratios.items()),
+        "; ".join(f"{goal}: {'met' if met else '**missed**'}" for goal, met in goals.items()),
+    ]
+
+
+def number(value: float) -> str:
+    """Three digits, without an exponent."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:.6f}".rstrip("0").rstrip(".")
+
+
+def chosen(options: argparse.Namespace) -> Iterator[tuple[Row, Path | None]]:
+    for name, row in ROWS.items():
+        if name.startswith(tuple(options.rows or [""])) and (options.data or not row.needs_data):
+            subjects = {"none": [None], "first": options.clones[:1], "each": options.clones}
+            yield from ((row, clone) for clone in subjects[row.clones])
+
+
+def tables(options: argparse.Namespace, failed: list[str]) -> Iterator[str]:
+    """The lines of Markdown, each as soon as it is measured."""
+    start, rates = time.monotonic(), {}
+    with TemporaryDirectory() as inputs, apart() as others:
+
+        def baseline(name: str) -> float:
+            if name not in rates:
+                rates[name] = others.submit(BASELINES[name].rate, Path(inputs)).result()
+            return rates[name]
+
+        kinds = {path: others.submit(clones.describe, path).result() for path in options.clones}
+        yield from map(cells, (HEADER, ["---"] * len(HEADER)))
+        for row, clone in chosen(options):
+            kind, dynamics = kinds.get(clone, ("", ""))
+            name = f"{row.name} ({kind})" if kind else row.name
+            targets = row.by_dynamics.get(dynamics, row.targets)
+            with TemporaryDirectory() as scratch:
+                given = Given(Path(inputs), partial(mkdtemp, dir=scratch), clone, options.data)
+                try:
+                    yield cells([name, *line(row, targets, given, baseline)])
+                except Exception as error:  # one row must not cost the whole table
+                    failed.append(name)
+                    yield cells([name, f"**failed**: {error!r}"])
+    yield from ("", cells(["Baseline", "What it counts", "A second"]), cells(["---"] * 3))
+    yield from (cells([name, BASELINES[name].meaning, number(rates[name])]) for name in rates)
+    clock = "core-seconds on one thread" if options.busy else f"wall time on {os.cpu_count()} cores"
+    yield from ("", f"Times are {clock}. The run took {(time.monotonic() - start) / 60:.1f} min.")
+
+
+def cells(texts: Any) -> str:
+    return f"| {' | '.join(texts)} |"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("clones", nargs="*", type=Path, help="time a single rollout of each")
-    parser.add_argument("--data", type=Path, help="time training on these square frames")
+    names = "Rows: " + "; ".join(ROWS)
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=names, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("rows", nargs="*", metavar="ROW")
+    parser.add_argument("--clones", nargs="*", type=Path, default=[], metavar="CLONE")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument(
+        "--out", type=Path, help="a Markdown file, in which an earlier run's tables are replaced"
+    )
+    parser.add_argument(
+        "--busy", action="store_true", help="the machine has other work: one thread, core-seconds"
+    )
     options = parser.parse_args()
+    if not any(chosen(options)):
+        parser.error(f"that leaves no row; some need --clones and --data. {names}")
+    if options.busy:
+        limits = ("OMP", "MKL", "OPENBLAS", "NUMBA")
+        os.environ |= {timing.BUSY: "1"} | {f"{name}_NUM_THREADS": "1" for name in limits}
 
-    result: dict[str, Any] = {"threads": torch.get_num_threads(), "sampler": sampler()}
-    if options.clones:
-        result["rollout"] = rollouts(options.clones)
-    if options.data:
-        result["training"] = training(options.data)
-    print(json.dumps(result, indent=1))
+    lines, failed = [], []
+    for text in tables(options, failed):
+        print(text, flush=True)
+        lines.append(text)
+    if options.out:
+        write(options.out, "\n".join(lines))
+    sys.exit(bool(failed))
+
+
+def write(path: Path, text: str) -> None:
+    """Replace what stands between the file's two marks, or else add it to the file."""
+    before, *rest = (path.read_text("utf-8") if path.exists() else "").split(MARK)
+    path.write_text(MARK.join([before, f"\n{text}\n\n", "".join(rest[1:])]), "utf-8")
 
 
 if __name__ == "__main__":

@@ -9,8 +9,6 @@ The pose methods read their sample before they train, so only their memory is me
 
 import argparse
 import json
-import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -18,9 +16,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from timing import peak_mb
+
 METHODS = ("vae", "grwm", "survey", "oracle")
 TARGET_GB, TARGET_WAITING = 4, 0.1
-MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 FEW_STEPS = {
     **{stage: {"schedule": {"steps": 150}} for stage in ("autoencoder", "diffusion", "direct")},
     "survey": {"textured": {"growth": 1.0, "schedule": {"steps": 50}}},
@@ -45,7 +44,7 @@ def measure(data: Path, method: str) -> dict[str, Any]:
     start = time.perf_counter()
     with TemporaryDirectory() as out:
         worldclone.train(data, out, method=method, config=FEW_STEPS)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MAXRSS_BYTES / 1e9
+    peak = peak_mb() / 1000
     result = {"method": method, "seconds": round(time.perf_counter() - start)}
     result |= {"core_seconds": round(time.process_time()), "peak_gb": round(peak, 2)}
     met = peak <= TARGET_GB

@@ -1,0 +1,210 @@
+"""CUDA against the CPU: do they agree, and how fast is each beside the reference model?
+
+    python benchmarks/gpu.py [--data DATA]
+
+Prints JSON, and exits with 1 if the devices disagree or a part fails. `--rehearse` runs the same
+code briefly on the CPU alone, which checks the script and says nothing of a GPU.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import reference
+import torch
+from timing import median_seconds
+
+import worldclone
+from worldclone.clone import Clone, CloneInfo
+from worldclone.models.autoencoder import Autoencoder, AutoencoderSpec
+from worldclone.models.diffusion import DiffusionDynamics, DiffusionSpec
+from worldclone.training import loop
+from worldclone.training.corpus import Corpus
+from worldclone.training.dynamics import train_direct
+from worldclone.training.journal import Journal, keeping
+from worldclone.training.latent import train_grwm, train_vae
+from worldclone.training.settings import load_settings
+from worldclone.training.team import Team
+
+CPU = torch.device("cpu")
+SIZE = (reference.SIZE, reference.SIZE)
+HORIZON = 48
+STAGES = ("autoencoder", "diffusion", "direct")
+TRAINING_TARGET, ROLLOUT_TARGET, CLONE_TARGET_S = 2, 10, 60
+# The devices draw different noise for the autoencoder. `direct` draws none.
+LOSS_TOLERANCES = {"autoencoder": 0.1, "direct": 0.02}
+PIXEL_TOLERANCE = 2
+"""The mean difference between two rollouts, of 255 levels."""
+REFERENCE_SIZE = {
+    "autoencoder": {
+        "latent": reference.LATENT,
+        # Its encoder has one block a stage, its decoder two, and both two more in the middle.
+        "cnn": {"grid": reference.SIZE, "channels": [64, 64, 128, 128], "blocks": 2},
+    },
+    "vae": {"frames": reference.TRAINING_BATCH},
+    "backbone": {"window": reference.CONTEXT + 1},
+}
+
+
+@contextmanager
+def logged_steps(device: torch.device) -> Iterator[list[tuple[float, float]]]:
+    """The time and the loss of each training step in the block."""
+    steps: list[tuple[float, float]] = []
+    journal = Journal(Team(device), log=lambda **r: steps.append((time.perf_counter(), r["loss"])))
+    with keeping(journal), patch.object(loop, "LOG_STEPS", 1):
+        torch.manual_seed(0)
+        yield steps
+
+
+def mean_losses(corpus: Corpus, device: torch.device, launch: str) -> dict[str, float]:
+    """Of the `tiny` preset, from the same weights and on the same clips."""
+    settings = load_settings("tiny", {stage: {"launch": launch} for stage in STAGES})
+    with logged_steps(device) as first:
+        train_grwm(corpus, settings.autoencoder, settings.grwm, device)
+    walks = [(corpus[i].frames.mean((1, 2)) / 255, corpus.actions[i]) for i in range(8)]
+    with logged_steps(device) as second:
+        train_direct(walks, corpus.action_space, settings.backbone, settings.direct, device)
+    runs = {"autoencoder": first, "direct": second}
+    return {stage: statistics.mean(loss for _, loss in steps) for stage, steps in runs.items()}
+
+
+def losses_agree(corpus: Corpus, device: torch.device, launch: str) -> dict[str, Any]:
+    ours, expected = mean_losses(corpus, device, launch), mean_losses(corpus, CPU, "eager")
+    gaps = {stage: abs(ours[stage] / expected[stage] - 1) for stage in ours}
+    return {"gaps": gaps, "ok": all(gaps[stage] <= LOSS_TOLERANCES[stage] for stage in gaps)}
+
+
+def training_rate(corpus: Corpus, device: torch.device, launch: str) -> float:
+    """Frames a second of an autoencoder of the reference's size, with batches drawn as usual."""
+    changes = {"launch": launch, "schedule": {"steps": 4 if device == CPU else 200}}
+    config = REFERENCE_SIZE | {"autoencoder": REFERENCE_SIZE["autoencoder"] | changes}
+    settings = load_settings("paper", config)
+    with logged_steps(device) as steps:
+        train_vae(corpus, settings.autoencoder, settings.vae, device)
+    return settings.vae.frames / float(np.median(np.diff([moment for moment, _ in steps])))
+
+
+def rollout_rate(device: torch.device, launch: str) -> float:
+    """Frames a second of one `df` rollout at the reference's size, encoded and decoded."""
+    settings, actions = load_settings("paper", REFERENCE_SIZE), reference.ACTIONS
+    shapes = settings.autoencoder.model_dump(include={"latent", "features", "cnn"})
+    codec = Autoencoder(AutoencoderSpec(size=SIZE, actions=actions, temporal=None, **shapes))
+    spec = {"shape": settings.backbone, "diffusion": settings.diffusion, "variant": "df"}
+    dynamics = DiffusionDynamics(DiffusionSpec(latent=reference.LATENT, actions=actions, **spec))
+    known = {"preset": "paper", "seed": 0, "settings": {}, "episodes": []}
+    info = CloneInfo(method="vae", dynamics="df", size=SIZE, actions=[*range(actions)], **known)
+    clone = Clone(codec, dynamics, info).to(device)
+    if launch == "graph":
+        dynamics.use_cuda_graphs()
+    frames = np.zeros((1, reference.CONTEXT, *SIZE, 3), np.uint8)
+    moves = np.zeros((1, reference.CONTEXT - 1 + HORIZON), int)
+    return HORIZON / median_seconds(lambda: clone.rollout(frames, moves), repeats=2)
+
+
+def reference_rate(rate: Callable[[], float], device: torch.device) -> float:
+    if device == CPU:
+        return rate()
+
+    def waiting(work: Callable[[], object], repeats: int = 3) -> float:
+        return median_seconds(lambda: (work(), torch.cuda.synchronize()), 5 * repeats)
+
+    # `with device` would add Python's time to every operation, and so flatter us.
+    torch.set_default_tensor_type(torch.cuda.FloatTensor)
+    try:
+        with patch.object(reference, "median_seconds", waiting):
+            return rate()
+    finally:
+        torch.set_default_tensor_type(torch.FloatTensor)
+
+
+def beside(rate: Callable[[], float], baseline: float, target: float | None) -> dict[str, Any]:
+    ratio = rate() / baseline
+    row = {"frames_per_s": round(ratio * baseline, 1), "ratio": round(ratio, 1)}
+    return row | ({"target_ratio": target, "met": ratio >= target} if target else {})
+
+
+def clone_agrees(data: worldclone.Recording, out: Path, **options: Any) -> dict[str, Any]:
+    """Train on the default device, then roll out there, eagerly and as graphs, and on the CPU."""
+    start = time.perf_counter()
+    worldclone.train(data, out, **options)
+    seconds = time.perf_counter() - start
+    clone, episode = worldclone.load(out), data[0]
+    # Few steps, as a learned world can magnify rounding over many.
+    clip = episode.frames[None, : reference.CONTEXT], episode.actions[None, : reference.CONTEXT + 7]
+    expected, eager = worldclone.load(out, CPU).rollout(*clip).astype(float), clone.rollout(*clip)
+    clone.dynamics.use_cuda_graphs()
+    gaps = [float(np.abs(ours - expected).mean()) for ours in (eager, clone.rollout(*clip))]
+    row = {"clone": repr(clone), "seconds": round(seconds, 1), "met": seconds <= CLONE_TARGET_S}
+    row |= {"held_out": clone.info.notes.get("held_out"), "pixel_gaps": gaps}
+    return row | {"ok": max(gaps) <= PIXEL_TOLERANCE}
+
+
+def parts(
+    data: worldclone.Recording, scratch: Path, gpu: torch.device
+) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:
+    corpus = Corpus(data, SIZE)
+    launches = ("eager", "graph") if gpu == CPU else ("eager", "graph", "compile")
+    for launch in launches:
+        yield f"losses, {launch}", partial(losses_agree, corpus, gpu, launch)
+    for device in dict.fromkeys((CPU, gpu)):
+        for name, rate, theirs, target, ways in (
+            (
+                "training",
+                partial(training_rate, corpus),
+                reference.training_rate,
+                TRAINING_TARGET,
+                3,
+            ),
+            ("rollout", rollout_rate, reference.rollout_rate, ROLLOUT_TARGET, 2),
+        ):
+            baseline = reference_rate(theirs, device)
+            yield f"{name}, {device}, reference", partial(dict, frames_per_s=round(baseline, 1))
+            for launch in launches[: 1 if device == CPU else ways]:
+                ours, aim = partial(rate, device, launch), None if device == CPU else target
+                yield f"{name}, {device}, {launch}", partial(beside, ours, baseline, aim)
+    preset = "tiny" if gpu == CPU else "fast"
+    for method, launch in (("auto", "eager"), ("grwm", "eager"), ("grwm", "graph")):
+        config = {stage: {"launch": launch} for stage in STAGES}
+        options = {"method": method, "preset": preset, "config": config}
+        out = scratch / f"{method}-{launch}"
+        yield f"{preset} clone, {method}, {launch}", partial(clone_agrees, data, out, **options)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="square frames; by default maze9 is recorded")
+    parser.add_argument("--rehearse", action="store_true")
+    options = parser.parse_args()
+    if not (options.rehearse or torch.cuda.is_available()):
+        parser.error("PyTorch finds no CUDA device")
+    gpu = CPU if options.rehearse else torch.device("cuda")
+
+    results: dict[str, Any] = {}
+    with TemporaryDirectory() as scratch:
+        walks = {"episodes": 400, "steps": 250, "size": reference.SIZE}
+        path = options.data or worldclone.record("maze9", Path(scratch, "data"), **walks).path
+        for name, part in parts(worldclone.Recording(path), Path(scratch), gpu):
+            try:
+                results[name] = part()
+            except Exception as error:  # one part must not cost the others
+                traceback.print_exc()
+                results[name] = {"ok": False, "error": repr(error)}
+            print(name, results[name], file=sys.stderr)
+    hardware = "none" if gpu == CPU else torch.cuda.get_device_name()
+    print(json.dumps({"gpu": hardware, "threads": torch.get_num_threads()} | results, indent=1))
+    sys.exit(not all(row.get("ok", True) for row in results.values()))
+
+
+if __name__ == "__main__":
+    main()
