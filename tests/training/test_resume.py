@@ -219,5 +219,5 @@ def test_the_log_holds_losses_and_held_out_rollouts(toy, tmp_path, monkeypatch):
 
 def test_tensorboard_without_its_package_is_refused_at_once(tmp_path, monkeypatch):
     monkeypatch.setattr(logs, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"worldclone\[tensorboard\]"):
+    with pytest.raises(InputError, match='pip install "tensorboard'):
         worldclone.train("nowhere", tmp_path, tensorboard=True)

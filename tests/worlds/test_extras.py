@@ -10,16 +10,16 @@ from worldclone.worlds import make_world
 
 
 @pytest.mark.parametrize(
-    ("world", "package", "extra"),
+    ("world", "package", "install"),
     [
-        ("memory-maze-9", "mujoco", "memory-maze"),
-        ("miniworld-maze-s3", "pyglet", "miniworld"),
-        ("doom-my-way-home", "vizdoom", "vizdoom"),
+        ("memory-maze-9", "mujoco", '"gym>=0.26" "memory-maze>=1.0.3"'),
+        ("miniworld-maze-s3", "pyglet", '"miniworld>=2.1"'),
+        ("doom-my-way-home", "vizdoom", '"vizdoom>=1.3"'),
     ],
 )
-def test_a_missing_package_names_the_install_command(monkeypatch, world, package, extra):
+def test_a_missing_package_names_the_install_command(monkeypatch, world, package, install):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(InputError, match=rf'pip install "worldclone\[{extra}\]"'):
+    with pytest.raises(InputError, match=f"pip install {install}$"):
         make_world(world)
 
 

@@ -20,7 +20,7 @@ from worldclone.apps.real import as_clone
 from worldclone.clone import Clone, CloneState
 from worldclone.data.errors import require_whole
 from worldclone.data.files import PathLike, make_folder, refuse_existing
-from worldclone.worlds.extras import needing
+from worldclone.extras import needing
 
 STEP, DECODE, STARTS, FACTS, EXAMPLE = FILES = (
     "step.onnx", "decode.onnx", "starts.npz", "clone.json", "example.py",

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from worldclone.data.errors import InputError
 from worldclone.data.files import unwritable
+from worldclone.extras import install_command
 
 LOG, BOARD = "log.jsonl", "tensorboard"
 SUFFIX = ".worldclone"
@@ -26,7 +27,7 @@ def no_log(**row: Any) -> None:
 def require_tensorboard() -> None:
     if find_spec("tensorboard") is None:
         raise InputError(
-            "tensorboard", "it is not installed", 'Run: pip install "worldclone[tensorboard]"'
+            "tensorboard", "it is not installed", f"Run: {install_command('tensorboard')}"
         )
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from worldclone.data.episode import Episode, Frames
 from worldclone.data.frames import resize
-from worldclone.worlds.extras import needing
+from worldclone.extras import needing
 from worldclone.worlds.floor import Floor, Pose, wrap
 from worldclone.worlds.settings import Settings
 from worldclone.worlds.world import PlanarWorld, Policy

@@ -7,19 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 
 from worldclone.data.errors import InputError
-
-
-@contextmanager
-def needing(world: str, extra: str) -> Iterator[None]:
-    """Turn a missing package into advice."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise InputError(
-            world,
-            f"the package {error.name} is not installed",
-            f'Run: pip install "worldclone[{extra}]"',
-        ) from error
+from worldclone.extras import needing
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldclone.data.errors import InputError
-from worldclone.worlds.extras import needing
+from worldclone.extras import needing
 from worldclone.worlds.minecraft import nbt
 
 CHUNK = 16  # blocks along a chunk or a section
