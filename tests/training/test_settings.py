@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from worldclone import InputError
-from worldclone.training.settings import MAX_CONFIG_BYTES, PRESETS, load_settings
+from worldclone.data.toml import MAX_CONFIG_BYTES
+from worldclone.training.settings import PRESETS, load_settings
 
 MANUAL = Path(__file__).parents[2] / "docs" / "training.md"
 TEXT = "# größer\n[autoencoder]\nlatent = 16\n\n[autoencoder.schedule]\nsteps = 7\n"

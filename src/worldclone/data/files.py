@@ -36,9 +36,9 @@ def reading(path: object, kind: str) -> Iterator[None]:
         raise
     except Exception as error:  # decoders raise dozens of types, and document few
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0] or repr(error)
-        raise InputError(
-            path, f"it is not a readable {kind} ({reason})", "Save it again, or move it away."
-        ) from error
+        missing = isinstance(error, FileNotFoundError)
+        fix = "Check the path." if missing else "Save it again, or move it away."
+        raise InputError(path, f"it is not a readable {kind} ({reason})", fix) from error
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from worldclone.data.errors import InputError, check_choice
 from worldclone.data.files import PathLike
+from worldclone.data.toml import read_toml
 from worldclone.models.backbone import BackboneShape
 from worldclone.models.parts import Config
 from worldclone.training.dynamics import DiffusionTraining, DirectTraining
@@ -18,7 +19,6 @@ from worldclone.training.latent import AutoencoderSettings, GrwmSettings, VaeSet
 from worldclone.training.pose import SurveySettings
 
 PRESETS = ("tiny", "demo", "fast", "full", "paper")
-MAX_CONFIG_BYTES = 1 << 16
 
 Overrides = PathLike | Mapping[str, Any] | None
 """A TOML file, or the nested dictionary that it would hold."""
@@ -41,7 +41,7 @@ def load_settings(preset: str = "fast", config: Overrides = None) -> Settings:
     if config is None:
         return settings
     source = "config" if isinstance(config, Mapping) else config
-    changes = config if isinstance(config, Mapping) else _read(Path(config).expanduser())
+    changes = config if isinstance(config, Mapping) else read_toml(Path(config).expanduser())
     known = settings.model_dump()
     try:
         return Settings.model_validate(_merged(known, changes))
@@ -71,23 +71,6 @@ def _preset(name: str) -> dict[str, Any]:
     """A preset's file gives only what differs from its `base`."""
     values = tomllib.loads((files(__package__) / "presets" / f"{name}.toml").read_text("utf-8"))
     return _merged(_preset(values.pop("base")), values) if "base" in values else values
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
-            raise ValueError(f"it is longer than {MAX_CONFIG_BYTES >> 10} KiB")
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(
-            path, f"it cannot be read ({error.strerror})", "Check the path."
-        ) from error
-    except (RecursionError, ValueError) as error:
-        raise InputError(
-            path, f"it is not a settings file ({error})", "Save it as TOML, encoded in UTF-8."
-        ) from error
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

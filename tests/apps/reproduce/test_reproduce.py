@@ -175,7 +175,7 @@ def test_a_folder_in_use_or_of_other_things_is_refused(tmp_path):
     [
         ("seed = 2", "Did you mean seeds"),
         ("seeds = 0", "seeds: Input should be greater"),
-        ("seeds: 2", "not a readable TOML"),
+        ("seeds: 2", "Save it as TOML"),
         ("horizon = 500", "shorter than a rollout"),
         ('worlds = ["maze3", "maze8", "village"]', "neither a world"),
     ],

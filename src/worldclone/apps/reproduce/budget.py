@@ -9,10 +9,10 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, ValidationError
 
 from worldclone.data.errors import InputError, check_choice
-from worldclone.data.files import reading
+from worldclone.data.toml import read_toml
 from worldclone.evaluation.probe import MIN_EPISODES, WARM_UP_FRAMES
 from worldclone.models.parts import Config
-from worldclone.training.settings import MAX_CONFIG_BYTES, Overrides
+from worldclone.training.settings import Overrides
 from worldclone.worlds.catalogue import make_settings
 
 MAX_SEEDS = 20
@@ -56,7 +56,7 @@ def load_budget(preset: str, changes: Overrides = None) -> Budget:
     check_choice("preset", preset, presets)
     source, own = "budget", changes or {}
     if not isinstance(own, Mapping):
-        source, own = str(own), _read(Path(own).expanduser())
+        source, own = str(own), read_toml(Path(own).expanduser())
     for key in own:
         check_choice(source, key, Budget.model_fields)
     try:
@@ -78,10 +78,3 @@ def load_budget(preset: str, changes: Overrides = None) -> Budget:
 def read_table(name: str) -> dict[str, Any]:
     """One of this package's own TOML files."""
     return tomllib.loads((files(__package__) / name).read_text("utf-8"))
-
-
-def _read(path: Path) -> dict[str, Any]:
-    with reading(path, "TOML file"):
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise ValueError(f"it is longer than {MAX_CONFIG_BYTES >> 10} KiB")
-        return tomllib.loads(path.read_text("utf-8-sig"))
