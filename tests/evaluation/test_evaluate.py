@@ -94,6 +94,16 @@ def test_training_episodes_are_refused(toy):
         evaluate(clones, data)
 
 
+def test_data_of_another_map_is_pointed_out(toy):
+    world = {"name": "maze9", "map_seed": 0, "seed": 0, "size": [8, 8]}
+    data = toy.recording([70] * 2, source=world | {"seed": 1, "size": [4, 4]})
+    sources = {"vae": world, "grwm": world | {"map_seed": 5}, "survey": {"imported": "films"}}
+    clones = [toy.clone(method, source=source) for method, source in sources.items()]
+    assert evaluate(clones, data, windows=2, **QUICK)["notes"] == [
+        "The data may show another world than grwm learned: map_seed was 5 and is now 0."
+    ]
+
+
 def test_shortfalls_of_the_data_are_noted(toy):
     data = toy.recording([64, 5, 0], size=(8, 8), poses=False)
     results = evaluate([toy.clone(size=(8, 8)), toy.clone()], data)

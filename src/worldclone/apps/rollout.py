@@ -12,8 +12,9 @@ from worldclone.data.episode import Episode, Frames
 from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike, atomic, refuse_existing
 from worldclone.data.frames import resize
+from worldclone.data.protocol import CONTEXT
 from worldclone.data.recording import Recording, as_recording
-from worldclone.evaluation.heldout import check_fit
+from worldclone.evaluation.fit import check_fit, other_world
 from worldclone.evaluation.lineup import Clones, line_up
 from worldclone.evaluation.rollouts import MAX_SEED, shown_steps
 
@@ -32,7 +33,7 @@ def rollout(
     *,
     episode: int = 0,
     start: int = 0,
-    context: int = 15,
+    context: int = CONTEXT,
     steps: int | None = None,
     fps: int = 10,
     seed: int = 0,
@@ -57,6 +58,8 @@ def rollout(
     named, whole = line_up(clones), recording[episode]
     for name, clone in named.items():
         check_fit(recording, name, clone)
+        if warning := other_world(recording, name, clone):
+            progress.say(warning)
         if whole.fingerprint() in clone.info.episodes:
             progress.say(f"{name} was trained on this episode, so it may look better than it is.")
     end = start + context + steps

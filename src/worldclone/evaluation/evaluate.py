@@ -7,6 +7,7 @@ from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike
 from worldclone.data.protocol import CONTEXT, HORIZON
 from worldclone.data.recording import Recording, as_recording
+from worldclone.evaluation.fit import other_world
 from worldclone.evaluation.heldout import HeldOut
 from worldclone.evaluation.lineup import Clones, line_up
 from worldclone.evaluation.measure import Exam, Measured, measure
@@ -97,7 +98,8 @@ def _results(exam: Exam, measured: list[Measured]) -> dict[str, Any]:
 
 def _notes(exam: Exam, measured: list[Measured], windows: int, probe_frames: int) -> list[str]:
     """Every way in which the data fell short of the protocol."""
-    held, notes = exam.held, []
+    held = exam.held
+    notes = [note for one in measured if (note := other_world(held.recording, one.name, one.clone))]
     needed = exam.context + exam.windows[0].steps
     if short := int((held.lengths < needed).sum()):
         notes.append(f"Episodes of fewer than {needed} frames gave no window: {short} of them.")
@@ -112,5 +114,7 @@ def _notes(exam: Exam, measured: list[Measured], windows: int, probe_frames: int
     if probe_frames and not held.recording.has_poses:
         notes.append("Not every episode has poses, so there is no probe and no position error.")
     elif probe_frames and measured[0].results["probe_mse"] is None:
-        notes.append(f"The probe needs {MIN_EPISODES} episodes of over {WARM_UP_FRAMES} frames.")
+        notes.append(
+            f"The probe needs frames of {MIN_EPISODES} episodes, each of over {WARM_UP_FRAMES}."
+        )
     return notes

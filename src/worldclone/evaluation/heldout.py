@@ -11,12 +11,12 @@ import numpy as np
 
 from worldclone import progress
 from worldclone.clone import Clone
-from worldclone.data.episode import Actions, Floats, Frames, describe_actions
-from worldclone.data.errors import InputError
+from worldclone.data.episode import Actions, Floats, Frames
 from worldclone.data.files import unwritable
-from worldclone.data.frames import Size, fit_size, resize
+from worldclone.data.frames import Size, resize
 from worldclone.data.protocol import HALF_RANGE
 from worldclone.data.recording import Recording
+from worldclone.evaluation.fit import check_fit, check_unseen
 
 OVERVIEW_FRAMES = 100_000
 
@@ -38,7 +38,7 @@ class HeldOut:
     def __init__(self, recording: Recording, clones: Mapping[str, Clone]) -> None:
         for name, clone in clones.items():
             check_fit(recording, name, clone)
-        _check_unseen(recording, clones)
+        check_unseen(recording, clones)
         self.recording, self.actions = recording, recording.actions
         self.lengths = np.array([len(actions) + 1 for actions in self.actions])
         """Frames in each episode."""
@@ -116,47 +116,3 @@ class HeldOut:
         except OSError as error:
             raise unwritable(Path(gettempdir()), error) from error
         self._poses[index] = episode.poses
-
-
-def _check_unseen(recording: Recording, clones: Mapping[str, Clone]) -> None:
-    trained = {mark: name for name, clone in clones.items() for mark in clone.info.episodes}
-    for index in progress.track(range(len(recording)), "checking episodes"):
-        if name := trained.get(recording.fingerprint(index)):
-            raise InputError(
-                recording.path,
-                f"{name} was trained on episode {index} of it",
-                "Evaluate on other episodes: record the same map with another --seed.",
-            )
-
-
-def check_fit(recording: Recording, name: str, clone: Clone) -> None:
-    """Refuse data whose frames or actions this clone cannot take."""
-    size = clone.info.size
-    if fit_size(recording.size, max(size)) != size or max(recording.size) < max(size):
-        raise InputError(
-            recording.path,
-            "its frames are {}×{}, and those of {} are {}×{}".format(*recording.size, name, *size),
-            "Give frames of the clone's size, or larger ones of the same aspect.",
-        )
-    if recording.action_shape != clone.info.action_shape:
-        own, other = map(describe_actions, (recording.action_shape, clone.info.action_shape))
-        raise InputError(
-            recording.path,
-            f"its actions are {own}, and those of {name} are {other}",
-            "Give episodes of the world that the clone learned.",
-        )
-    names = clone.info.action_names
-    for number, called in enumerate(recording.action_names):
-        if called in names and names.index(called) != number:
-            raise InputError(
-                recording.path,
-                f"its action {called!r} is number {number}, and {names.index(called)} for {name}",
-                f"Import it with --names, or record it with --moves, as {','.join(names)!r}.",
-            )
-    taken = np.concatenate(recording.actions)
-    if not recording.action_shape and len(unknown := taken[~np.isin(taken, clone.info.actions)]):
-        raise InputError(
-            recording.path,
-            f"it has action {unknown.min()}, and {name} knows only {clone.info.actions}",
-            "Give episodes of the world that the clone learned, with the same action numbers.",
-        )
