@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import shlex
@@ -97,6 +98,13 @@ def test_a_colour_terminal_gets_a_contact_sheet(run, toy, monkeypatch):
     monkeypatch.setattr("worldclone.cli.facts.console", colour)
     red, green, blue = toy.recording([9])[0].frames[0, 0, 0]
     assert run("inspect held-out")[1].startswith(f"\x1b[38;2;{red};{green};{blue};")
+
+
+def test_output_that_its_file_cannot_encode_is_still_written(run, toy, monkeypatch):
+    toy.recording([9], "迷路")
+    monkeypatch.setattr(sys, "stdout", file := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert run("inspect 迷路")[0] == 0
+    assert b"size: 4\xd74" in file.buffer.getvalue()
 
 
 def test_ctrl_c_is_quiet(run, monkeypatch):

@@ -1,6 +1,7 @@
 """The `worldclone` command (docs/commands.md)."""
 
 import sys
+from io import TextIOWrapper
 
 from worldclone.cli.commands import app
 from worldclone.data.errors import InputError
@@ -10,6 +11,8 @@ BAD_INPUT_STATUS = 2
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. Typer itself turns Ctrl-C into a quiet status 130."""
+    if isinstance(sys.stdout, TextIOWrapper):  # on Windows, a redirected one cannot encode "≥"
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="worldclone")
     except InputError as error:
