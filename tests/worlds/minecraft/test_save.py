@@ -233,7 +233,7 @@ def test_a_bad_box_is_refused(tmp_path, box, cause):
 def test_only_an_old_save_needs_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "anvil.legacy", None)
     assert Region(one_chunk(tmp_path)).chunk(0, 0)
-    with pytest.raises(InputError, match=r"worldclone\[minecraft\]"):
+    with pytest.raises(InputError, match="anvil-parser2"):
         Region(one_chunk(tmp_path, zlib.compress(meadow("1.12")))).chunk(0, 0)
 
 
