@@ -1,13 +1,16 @@
 # Each target does its own set-up. `make test PYTHON=python3.11` chooses the interpreter.
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= 2
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: test lint format demo
 
+# The tests' networks are too small to gain from threads, so each worker gets one, and whole files.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/pytest \
+		--numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.has-extras
 	$(BIN)/ruff check
