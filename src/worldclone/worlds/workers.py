@@ -80,8 +80,7 @@ class _Worker:
     @classmethod
     def hire(cls, build: Callable[[], World], parent: int) -> None:
         cls.build = staticmethod(build)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us too, and is the parent's
-        Thread(target=_end_with, args=(parent,), daemon=True).start()
+        follow(parent)
 
     @classmethod
     @cache
@@ -100,6 +99,12 @@ class _Worker:
         world = cls.world()
         _seed_globals(int(job[0].spawn(1)[0].integers(MAX_SEED)))
         return world.episode(*job)
+
+
+def follow(parent: int) -> None:
+    """Make this worker leave Ctrl-C, which reaches it too, to its parent, and end with that."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 
 def _end_with(parent: int) -> None:

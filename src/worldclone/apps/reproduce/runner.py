@@ -2,12 +2,10 @@
 
 import os
 import signal
-import time
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
-from threading import Thread
 from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor
@@ -16,12 +14,11 @@ from worldclone import progress
 from worldclone.apps.reproduce.experiments import Setup
 from worldclone.apps.reproduce.stages import Stage
 from worldclone.apps.reproduce.store import perform
-from worldclone.worlds.workers import WORKER_ENVIRONMENT
+from worldclone.worlds.workers import WORKER_ENVIRONMENT, follow
 
 ONE_CORE = WORKER_ENVIRONMENT | dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"), "1"
 )
-ORPHAN_CHECK_S = 1.0
 SAVING_S = 10.0
 """How long the workers get to save their stages after Ctrl-C."""
 
@@ -89,7 +86,7 @@ def _workers(setup: Setup, jobs: int) -> Iterator[Submit]:
         return futures[-1]
 
     futures: list[Future[dict[str, Any]]] = []
-    pool = ProcessPoolExecutor(jobs, initializer=_follow, initargs=(os.getpid(),), env=ONE_CORE)
+    pool = ProcessPoolExecutor(jobs, initializer=follow, initargs=(os.getpid(),), env=ONE_CORE)
     try:
         with warnings.catch_warnings():
             # The pool replaces a worker whose memory grew in a stage, which loses nothing.
@@ -108,15 +105,3 @@ def _perform_until_ctrl_c(setup: Setup, stage: Stage) -> dict[str, Any]:
         return perform(setup, stage)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def _follow(parent: int) -> None:
-    """An idle worker leaves Ctrl-C to its parent, and none trains on after that was killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(ORPHAN_CHECK_S)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    Thread(target=watch, daemon=True).start()
