@@ -21,7 +21,8 @@ from timing import peak_mb
 METHODS = ("vae", "grwm", "survey", "oracle")
 TARGET_GB, TARGET_WAITING = 4, 0.1
 FEW_STEPS = {
-    **{stage: {"schedule": {"steps": 150}} for stage in ("autoencoder", "diffusion", "direct")},
+    "autoencoder": {"schedule": {"steps": 120}},
+    "direct": {"schedule": {"steps": 25}},
     "survey": {"textured": {"growth": 1.0, "schedule": {"steps": 50}}},
 }
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -123,20 +124,21 @@ def train_grwm(
 @torch.no_grad()
 def encode_corpus(codec: Autoencoder, corpus: Corpus, device: torch.device) -> list[Walk]:
     """The latents of every episode, or of as many, chosen at random, as `LATENT_BYTES` hold."""
-    trajectories: list[Walk] = []
-    room = LATENT_BYTES
     order = torch.randperm(len(corpus), generator=torch.Generator().manual_seed(0))
     moving = [index for index in order.tolist() if len(corpus.actions[index])]
-    for index in progress.track(moving, "encoding"):
+    ends = np.cumsum([len(corpus.actions[index]) + 1 for index in moving])
+    room = LATENT_BYTES / (codec.spec.latent * np.float32().nbytes)
+    ends = ends[: np.searchsorted(ends, room) + 1]
+    # One block. Small arrays that outlive each episode's large ones would pin gigabytes of heap.
+    parts = np.split(np.empty((ends[-1], codec.spec.latent), np.float32), ends[:-1])
+    trajectories = []
+    for latents, index in zip(progress.track(parts, "encoding"), moving, strict=False):
         episode = corpus[index]
         frames, actions = (
             torch.tensor(a, device=device) for a in (episode.frames, episode.actions)
         )
-        latents = codec.encode(frames[None], actions[None])[0].contiguous().cpu().numpy()
-        trajectories.append((latents, episode.actions))
-        room -= latents.nbytes
-        if room <= 0:
-            break
+        latents[:] = codec.encode(frames[None], actions[None])[0].cpu().numpy()
+        trajectories.append((latents, corpus.actions[index]))
     return trajectories
 
 
