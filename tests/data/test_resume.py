@@ -158,7 +158,7 @@ def test_a_second_writer_is_refused(stopped, tmp_path):
 def test_parts_from_several_hosts_make_one_recording(tmp_path):
     whole, out = record("maze3", tmp_path / "whole", **SMALL), tmp_path / "out"
     assert len(record("maze3", out, part=2, parts=3, **SMALL)) == 2
-    with pytest.raises(InputError, match="of 3 parts it lacks 0, 1"):
+    with pytest.raises(InputError, match="of 3 parts it lacks number 0, 1"):
         Recording(out)
     with pytest.raises(InputError, match="seed was 0 and is now 1"):
         record("maze3", out, part=0, parts=3, seed=1, **SMALL)

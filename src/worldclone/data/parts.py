@@ -57,7 +57,7 @@ def finished_parts(folder: Path) -> list[Path]:
     if named := [str(part) for part in islice(lacking, NAMED_PARTS)]:
         raise InputError(
             folder,
-            f"it is unfinished: of {parts} parts it lacks {', '.join(named)}"
+            f"it is unfinished: of {parts} parts it lacks number {', '.join(named)}"
             + (", …" if next(lacking, None) else ""),
             "Run `worldclone record` with each such --part, or copy their folders here.",
         )
