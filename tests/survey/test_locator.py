@@ -7,7 +7,9 @@ import torch
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape, Texture
 from worldclone.survey.facades import Facades
 from worldclone.survey.locator import Bank, Locator, Usual
-from worldclone.survey.polishing import Sketch
+from worldclone.survey.polishing import Comparison, Sketch
+from worldclone.survey.sifting import Scales, Sieve, sketches_of
+from worldclone.survey.twins import Twins, along_walls
 from worldclone.survey.walks import Poses
 
 REACH = 10
@@ -73,3 +75,43 @@ def test_confidence_is_shared_with_a_twin_that_no_stored_view_proposes(places):
     np.testing.assert_allclose(sure, [1 / places] * places, atol=0.1)
     expected = [[4, 1, 0.4], [-4, -1, 0.4 - np.pi]][:places]
     np.testing.assert_allclose(sorted(table.tolist(), reverse=True), expected, atol=0.1)
+
+
+def test_points_along_the_walls_are_evenly_spaced_and_face_out_of_the_room():
+    scene = room(0)
+    feet, counts = along_walls(scene, 0.49)
+    assert (counts == 0).sum() == 4
+    np.testing.assert_allclose(np.abs(np.diff(feet.position))[counts[1:] > 0], 0.49)
+    walls = (feet.position * np.exp(-1j * feet.heading)).real
+    np.testing.assert_allclose(walls, np.where(np.abs(np.cos(feet.heading)) > 0.5, 8, 5), atol=1e-4)
+
+
+def twins_of(scene, pose):
+    comparison = Comparison(Sketch(scene, 8, 16), scene.frames(torch.tensor([pose])), HERE, 1, 1e-3)
+    return Poses.of(Twins(scene, 0.25).of(np.array(pose), comparison))
+
+
+def test_a_corner_has_a_twin_in_each_corner_and_nowhere_else():
+    twins = twins_of(room(0), [6.0, 3.0, np.pi / 4])
+    gaps = np.abs(twins.position[:, None] - [6 + 3j, -6 + 3j, -6 - 3j, 6 - 3j])
+    assert gaps.min(0).max() < 0.01
+    assert gaps.min(1).max() < 0.5
+
+
+def test_a_bare_wall_has_twins_all_along_the_walls_at_the_same_distance():
+    twins = twins_of(room(0), [0.0, 4.0, np.pi / 2])
+    ahead = (twins.position * np.exp(-1j * twins.heading)).real
+    np.testing.assert_allclose(
+        ahead, np.where(np.abs(np.cos(twins.heading)) > 0.5, 7, 4), atol=1e-3
+    )
+    assert len(twins.heading) > 0.8 * 52 / 0.25
+
+
+def test_the_sieve_keeps_the_true_start_once_and_drops_the_wrong_ones():
+    scene, start = room(0.3), np.array([[3.0, 1.0, 0.5]])
+    local = Poses(np.arange(3) + 0j, np.array([0, 0.3, 0.6]))
+    frames = scene.frames(torch.from_numpy(Poses.of(start).then(local).table()).float())
+    sieve = Sieve(sketches_of(scene), Scales(0.8, 5, 3e-4), frames, local)
+    sieve.add_rough(np.array([[-3, 0, 2.0], [0, -1, -1.0]]))
+    sieve.add_many(start + np.array([[0.03, 0, 0], [0, -0.03, 0.005], [-2, 0, 0]]))
+    np.testing.assert_allclose(sieve.finalists().table, start, atol=0.02)

@@ -27,6 +27,8 @@ from worldclone.survey.walks import Complex, Mask, Poses
 
 MATCHES = 192
 """Shared among the frames of the context."""
+LONE_MATCHES = 48
+"""Of those, how many are each tried as a start if their agreement leads nowhere."""
 WEAK_PROPOSAL = 0.25
 """A share of the best supported one's matches."""
 SURE, FITTING = 1.8, 6.0
@@ -34,7 +36,7 @@ SURE, FITTING = 1.8, 6.0
 SHARPNESS = 6
 """A place is less likely by this power of its error."""
 LAST_UPDATES = 8
-SLOPES_HOLD = 0.04
+SLOPES_HOLD = 0.015
 """After a move of fewer steps, another round of polish would end at the same pose."""
 CLOSE_UP = 0.4
 """Up to this share of the usual depth, a wall is known by its pattern."""
@@ -106,7 +108,7 @@ class Locator:
             found = self.scales.guesses(guess.then(middle).table(), 0.1)
             found = found._replace(errors=sieve.compare(CLOSE).errors(found.table))
         if found is None or found.errors[0] > SURE * usual:
-            found = self._search(sieve, features[fresh], SURE * usual)
+            found = self._search(sieve, features[fresh], usual)
         best = found.at(slice(1))
         for _ in range(rounds):
             before, best = best, sieve.compare(FINISH).polish(best, LAST_UPDATES)
@@ -121,28 +123,36 @@ class Locator:
         comparison = Sieve(self.sketches, self.scales, frames, poses).compare(CLOSE)
         return bool(comparison.errors(np.zeros((1, 3)))[0] < FITTING * self.usual.error(frames))
 
-    def _search(self, sieve: Sieve, features: Tensor, sure: float) -> Guesses:
-        """The search widens while no error is below `sure`, and always ends with look-alikes."""
+    def _search(self, sieve: Sieve, features: Tensor, usual: float) -> Guesses:
+        """The search widens while nothing fits well, and always ends with the look-alikes."""
         local = sieve.local
         proposals, strong = self._propose(features, local)
         sieve.add_rough(proposals[strong])
-        if sieve.kept.errors[0] > sure:
+        if sieve.error > SURE * usual:
+            sieve.settle()
+        if sieve.error > SURE * usual:
             # Frames of a near wall propose every wall like it, so the last try leaves them out.
             tries = sieve.telling(FINISH), sieve.telling(GLANCE)
-            wider = [self._propose(features[some], local.at(some))[0] for some in tries]
-            table, tried = np.concatenate([proposals[strong], *wider]), strong.sum()
-            sieve.add_rough(table[tried:][self.scales.apart(table, self.bank.noise)[tried:]])
-
-        doubtful = sieve.kept.errors[0] > sure
-        if doubtful:
+            sieve.add_rough(
+                np.concatenate([self._propose(features[x], local.at(x))[0] for x in tries])
+            )
+        # The more frames there are, the less likely a wrong place fits them all fairly well.
+        fair = min(SURE * np.sqrt(len(features)), FITTING) * usual
+        if sieve.error > fair:
+            some = sieve.telling(GLANCE)
+            own, other = self._matches(features[some], local.at(some), LONE_MATCHES // len(some))
+            sieve.add_rough(other.then(own.inverse()).table())
+            sieve.settle()
+        if sieve.error > fair:
             self._scan(sieve)
+
         ranges, _ = self._walls(Poses.of(sieve.kept.table[:1]).then(local))
-        nearest = ranges.argmin(0, keepdims=True)
-        if (ranges.min() if doubtful else np.median(ranges)) < CLOSE_UP * self.scales.depth:
+        nearest, lost = ranges.argmin(0, keepdims=True), sieve.error > FITTING * usual
+        if (ranges.min() if lost else ranges.max()) < CLOSE_UP * self.scales.depth:
             views = Poses.of(self.facades.propose(sieve.frames[nearest[0]], PATTERN_MATCHES))
             sieve.add_many(views.then(local.at(nearest).inverse()).table())
         sieve.add_many(self.twins.of(sieve.kept.table[0], sieve.compare(SECOND)))
-        if sieve.kept.errors[0] > sure * FITTING / SURE:
+        if sieve.error > FITTING * usual:
             self._scan(sieve)
         return sieve.finalists()
 
@@ -157,12 +167,16 @@ class Locator:
     def _propose(self, features: Tensor, local: Poses) -> tuple[Floats, Mask]:
         """Starts (K, 3), and which of them many matches support."""
         some = np.linspace(len(features) - 1, 0, min(len(features), 32)).astype(int)
-        distances = torch.addmm(self.norms, features[some], self.bank.features.T, alpha=-2)
-        count = min(MATCHES // len(some), 64, distances.shape[1])
-        nearest = distances.topk(count, largest=False).indices.cpu().numpy()
-        own, other = local.at(np.repeat(some, count)), Poses.of(self.bank.poses[nearest.flatten()])
+        own, other = self._matches(features[some], local.at(some), min(MATCHES // len(some), 64))
         position, heading, support = propose(*own, *other, 2 * self.bank.noise)
         return Poses(position, heading).table(), support >= WEAK_PROPOSAL * support[0]
+
+    def _matches(self, features: Tensor, local: Poses, count: int) -> tuple[Poses, Poses]:
+        """Each frame's pose `count` times, and those of the stored views most like it."""
+        distances = torch.addmm(self.norms, features, self.bank.features.T, alpha=-2)
+        nearest = distances.topk(min(count, len(self.norms)), largest=False).indices.cpu().numpy()
+        frames = np.arange(len(nearest)).repeat(nearest.shape[1])
+        return local.at(frames), Poses.of(self.bank.poses[nearest.flatten()])
 
     def _walls(self, poses: Poses) -> tuple[Floats, Complex]:
         """The distance to the wall straight ahead of each pose, and the nearest one's normal."""

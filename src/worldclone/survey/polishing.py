@@ -12,12 +12,14 @@ from worldclone.models.scene.decoder import SceneDecoder, rows_of
 from worldclone.survey.walks import Indices, Mask, Poses
 
 SIMPLEX = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 2
-PROBE = 0.2
+PROBE = 0.3
 """How much a probe should change the picture, as a share of the squared error."""
 LONGEST_MOVE = 4.0
 """In probes."""
 SETTLED = 0.0005
 """A move in steps that ends the updates."""
+STIFFNESS_CHANGE = (0.2, 2)
+"""The least and the greatest factor of one update."""
 PATCH = 4
 """In pixels."""
 PATCH_FLOOR = 0.2
@@ -43,16 +45,28 @@ class Guesses(NamedTuple):
 
 
 def normal_equations(gaps: Tensor, slopes: Tensor, doubt: Tensor) -> tuple[Floats, Floats]:
-    """gaps (K, frames, n), slopes (K, 3, frames·n) → information (K, 3, 3) and pull (K, 3).
+    """As for `weigh` → information (K, 3, 3) and pull (K, 3)."""
+    weighted = weigh(gaps, slopes, doubt)
+    return _array(weighted @ slopes.mT), _pull(weighted, gaps)[..., 0]
+
+
+def weigh(gaps: Tensor, slopes: Tensor, doubt: Tensor) -> Tensor:
+    """gaps (K, frames, n), slopes (K, 3, frames·n) → the slopes over each value's variance.
 
     A frame counts for less if it is drawn badly, and by its `doubt` (K, frames, 1): close to a
     wall the picture changes too fast for its slopes to hold.
     """
     squares = gaps.square()
     scale = squares.mean(2, keepdim=True) + doubt + squares / 3 + 1e-7
-    weighted = slopes / scale.flatten(1)[:, None]
-    pull = -(weighted @ gaps.flatten(1)[..., None])[..., 0]
-    return (weighted @ slopes.mT).cpu().double().numpy(), pull.cpu().double().numpy()
+    return slopes / scale.flatten(1)[:, None]
+
+
+def _pull(weighted: Tensor, gaps: Tensor) -> Floats:
+    return -_array(weighted @ gaps.flatten(1)[..., None])
+
+
+def _array(values: Tensor) -> Floats:
+    return values.cpu().double().numpy()
 
 
 class Sketch:
@@ -115,31 +129,41 @@ class Comparison:
         patches = F.avg_pool2d(squares, PATCH, ceil_mode=True).view(len(starts), -1)
         return (patches + self.floor * PATCH_FLOOR).log().mean(1).exp().cpu().numpy()
 
-    def polish(self, guesses: Guesses, updates: int = 2) -> Guesses:
-        """Robust Gauss–Newton on all guesses at once."""
+    def polish(self, guesses: Guesses, updates: int = 3) -> Guesses:
+        """Robust Gauss–Newton on all guesses at once. None gets worse."""
         table, probes, _ = guesses
         # Four pictures about a pose give both its gap and its slopes.
-        around = self._gaps(table[:, None] + SIMPLEX @ probes)
+        drawn = self._gaps(table[:, None] + np.pad(SIMPLEX, ((1, 0), (0, 0))) @ probes)
+        tables, errors, around = [table], [self._misfit(drawn[:, 0])], drawn[:, 1:]
         gap = around.mean(1)
         slopes = torch.from_numpy(SIMPLEX.T).to(around) @ around.flatten(2)
         doubt = slopes.unflatten(2, gap.shape[1:]).square().mean((1, 3))[..., None]
+        weighted = weigh(gap, slopes, doubt)
+        normal, pull = _array(weighted @ slopes.mT), _pull(weighted, gap)
+        normal += (1e-4 * np.trace(normal, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(3)
+        stiffness = normal
         for update in range(updates):
-            normal, pull = normal_equations(gap, slopes, doubt)
-            normal += (1e-4 * np.trace(normal, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(3)
-            move = np.linalg.solve(normal, pull[..., None]).mT
-            move /= (np.linalg.norm(move, axis=2, keepdims=True) / LONGEST_MOVE).clip(min=1)
-            if update and np.abs(move @ probes).max() < SETTLED:
+            move = np.linalg.solve(stiffness, pull)
+            move /= (np.linalg.norm(move, axis=1, keepdims=True) / LONGEST_MOVE).clip(min=1)
+            if update and np.abs(move.mT @ probes).max() < SETTLED:
                 break
-            table = table + (move @ probes)[:, 0]
-            # Broyden's update: the move just made shows the true slope along it.
-            before, gap, made = gap, self._gaps(table), torch.from_numpy(move).to(gap)
-            surprise = (gap - before).flatten(1)[:, None] - made @ slopes
-            slopes = slopes + made.mT * surprise / (made.square().sum(2, keepdim=True) + 0.1)
+            table = table + (move.mT @ probes)[:, 0]
+            gap = self._gaps(table)
+            tables.append(table)
+            errors.append(self._misfit(gap))
+            before, pull = pull, _pull(weighted, gap)
+            # Fine textures put noise in the slopes, which makes every move too short. How far the
+            # pull gave way shows the true stiffness along the move just made.
+            expected = stiffness @ move
+            work = move.mT @ expected + 1e-12
+            share = (move.mT @ (before - pull) / work).clip(*STIFFNESS_CHANGE)
+            stiffness = stiffness + (share - 1) * expected @ expected.mT / work
         # Stepping aside while turning back hardly changes the picture, and a short probe that way
         # would measure only noise. So each next probe is sized to change the picture alike.
         strengths, axes = np.linalg.eigh(normal / slopes.shape[2])
         probes = np.sqrt(PROBE / strengths).clip(0.15, 3)[..., None] * (axes.mT @ probes)
-        return Guesses(table, probes, self._misfit(gap))
+        best = np.argmin(errors, 0), np.arange(len(table))
+        return Guesses(np.array(tables)[best], probes, np.array(errors)[best])
 
     def _gaps(self, starts: Floats) -> Tensor:
         """(..., 3) → drawn less true, (..., frames, values)."""

@@ -15,7 +15,6 @@ SAME_PLACE = 0.3
 FIRST_TURN = 0.04
 """Radians, over which the first slope is taken."""
 FEWEST_KEPT = 6
-FINAL_UPDATES = 3
 ALL_COLUMNS = 1 << 16
 
 
@@ -85,6 +84,11 @@ class Sieve:
         self.kept = scales.guesses(np.zeros((0, 3)), 1)
         """Best first, by the third look."""
         self._comparisons: dict[Look, Comparison] = {}
+        self._tried = np.zeros((0, 3))
+
+    @property
+    def error(self) -> float:
+        return float(self.kept.errors[0])
 
     def compare(self, look: Look) -> Comparison:
         if look not in self._comparisons:
@@ -102,7 +106,10 @@ class Sieve:
         return np.array([stretch[self.contrasts[stretch].argmax()] for stretch in stretches])
 
     def add_rough(self, starts: Floats) -> None:
-        """A few starts (K, 3) that may be well off. All are polished."""
+        """A few starts (K, 3) that may be well off. All are polished, except repeats."""
+        apart = self.scales.apart(np.concatenate([self._tried, starts]), self.scales.noise / 2)
+        starts = starts[apart[len(self._tried) :]]
+        self._tried = np.concatenate([self._tried, starts])
         self._add(self.scales.guesses(starts, 1), (GLANCE, SECOND))
 
     def add_many(self, starts: Floats) -> None:
@@ -117,11 +124,15 @@ class Sieve:
                 )
         self._add(guesses, (SECOND,))
 
+    def settle(self) -> None:
+        """Polish the kept ones once more: the right one may still be on its way."""
+        self.kept = self._hopeful(self.compare(THIRD).polish(self.kept), THIRD)
+
     def finalists(self) -> Guesses:
         """Best first, by all the frames. Look-alikes differ little, so each must be settled."""
         guesses = self.kept
         for look in (THIRD, CLOSE, CLOSE):
-            guesses = self._hopeful(self.compare(look).polish(guesses, FINAL_UPDATES), look)
+            guesses = self._hopeful(self.compare(look).polish(guesses), look)
             if len(guesses.table) == 1:
                 return guesses
         errors = self.compare(FINISH).local_errors(guesses.table)
