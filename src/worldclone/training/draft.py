@@ -24,6 +24,7 @@ class Draft:
         self.placed, self.motions, self.poses = found.placed.copy(), found.motions, found.poses
         self.scene = SceneDecoder((footage.frames.shape[1], footage.frames.shape[2]), shape)
         self.scene.to(device)
+        self._frames = footage.frames.to(device)
         with torch.no_grad():
             self.scene.camera.log_spread.fill_(np.log(found.spread))
             self.scene.camera.yaw.fill_(found.yaw)
@@ -50,7 +51,7 @@ class Draft:
 
     def target(self, slots: Tensor, view: View) -> Tensor:
         """(3, h, n, W), from -1 to 1."""
-        pixels = self.footage.frames[slots[:, None], view.rows.cpu()].to(self.device)
+        pixels = self._frames[slots[:, None].to(self.device), view.rows]
         return pixels.permute(3, 1, 0, 2).contiguous() / 127.5 - 1
 
     @torch.no_grad()
