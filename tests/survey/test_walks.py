@@ -95,3 +95,18 @@ def test_the_adjustment_is_the_slope_of_true_reckoning():
     assert np.abs(wrap(changed.heading - motions.heading)).max() > 1e-4
     exact = moved.at(walks.leg).then(walks.reckon(changed))
     assert np.abs(exact.gap_to(linear)).max() < 2e-3
+
+
+def test_a_zoom_keeps_the_steps_and_moves_the_legs_apart():
+    rng = np.random.default_rng(1)
+    walks, starts = random_walks(rng, steps=80), random_poses(rng, 4)
+    motions = Poses(np.array([1, 0, 0j]), np.array([0.0, 0.3, -0.3]))
+    adjustment = Adjustment(walks, starts, motions, depth=4.0, tie=False).requires_grad_(False)
+    adjustment.zoom.fill_(-0.2 * adjustment.radius)
+    before, after = (
+        own.at(walks.leg).then(walks.reckon(taken))
+        for own, taken in ((starts, motions), adjustment.result())
+    )
+    assert np.allclose(walks.leg_mean(after.position * 0.8 - before.position), 0, atol=1e-4)
+    drawn = Poses.of(adjustment(slice(None)).numpy())
+    assert np.allclose(after.position * 0.8, drawn.position, atol=1e-4)

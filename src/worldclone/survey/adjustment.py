@@ -14,12 +14,17 @@ class Adjustment(nn.Module):
     Every correction is scaled so that a unit of it moves the views by about one step, and no two
     do the same thing. One learning rate then suits them all, although an error in the turn adds
     up along a leg and an error in its start does not.
+
+    Matches draw the legs together, so a map comes out too small, by percents where views reach
+    far. No leg can mend that alone. `zoom` sizes every leg about its middle instead, and the
+    result is the map divided by as much.
     """
 
     base: Tensor
     leg: Tensor
     by_leg: Tensor
     by_motion: Tensor
+    by_zoom: Tensor
 
     def __init__(
         self, walks: Walks, starts: Poses, motions: Poses, depth: float, tie: bool
@@ -51,16 +56,25 @@ class Adjustment(nn.Module):
         self.depth = depth
         self.legs = nn.Parameter(torch.zeros(len(walks.starts), 3))
         self.shared = nn.Parameter(torch.zeros(len(self.freedom)))
+        self.zoom = nn.Parameter(torch.zeros(()))
+        self.radius = float(radius.mean())
         self.register_buffer("leg", torch.from_numpy(walks.leg), persistent=False)
         by_motion = slopes @ self.whitening.astype(np.float32)
-        for name, values in (("base", poses.table()), ("by_leg", swing), ("by_motion", by_motion)):
+        by_zoom = Poses(arm / self.radius, np.zeros(len(arm))).table()
+        parts = {"base": poses.table(), "by_leg": swing, "by_motion": by_motion, "by_zoom": by_zoom}
+        for name, values in parts.items():
             self.register_buffer(name, torch.from_numpy(values).float(), persistent=False)
 
     def forward(self, frames: Tensor) -> Tensor:
         """Frame numbers (B,) → poses (B, 3)."""
         own = self.legs.index_select(0, self.leg[frames])
         shift = nn.functional.pad(own[:, :2], (0, 1)) + self.by_leg[frames] * own[:, 2:]
+        shift = shift + self.by_zoom[frames] * self.zoom
         return self.base[frames] + shift + self.by_motion[frames] @ self.shared
+
+    def scale(self) -> float:
+        """A step, in the units that `forward` has come to. `result` is in steps again."""
+        return 1 + self.zoom.item() / self.radius
 
     @torch.no_grad()
     def result(self) -> tuple[Poses, Poses]:
@@ -68,6 +82,7 @@ class Adjustment(nn.Module):
         amounts = self.whitening @ self.shared.cpu().numpy().astype(np.float64)
         motions = Poses.of(self.motions.table() + np.tensordot(amounts, self.freedom, 1))
         poses = Poses.of(self(torch.arange(len(self.walks), device=self.leg.device)).cpu().numpy())
+        poses = Poses(poses.position / self.scale(), poses.heading)
         return fit_starts(self.walks, self.walks.reckon(motions), poses, self.depth), motions
 
 

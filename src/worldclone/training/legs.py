@@ -25,10 +25,10 @@ WITNESSES = 5
 
 
 @torch.no_grad()
-def straighten(draft: Draft) -> None:
+def straighten(draft: Draft, most_frames: int = STRAIGHTENING_FRAMES) -> None:
     """Move all legs at once. Each region of the decoder may itself be out by a rigid motion, so
     only the differences between legs within a region count."""
-    slots, view = draft.slots(STRAIGHTENING_FRAMES), draft.view(STRAIGHTENING_ROWS)
+    slots, view = draft.slots(most_frames), draft.view(STRAIGHTENING_ROWS)
     probe = PROBE_RADIANS * np.array([depth := draft.depth(), depth, 1])
     around = torch.from_numpy(SIMPLEX * probe).float().to(draft.device)
     systems = []

@@ -2,9 +2,12 @@
 
 First come rounds with flat colours, which are quick and pull walls, camera and legs in from far
 off. After each, the walls are redrawn with as few corners as will do. Then come the textures.
+If the first round of those leaves much unexplained, a volume is tried in place of the walls.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -15,12 +18,14 @@ from torch import Tensor, nn
 
 from worldclone.models.parts import Config
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape
+from worldclone.models.scene.volume import MOST_LEVELS
 from worldclone.survey.adjustment import Adjustment, fit_starts
 from worldclone.survey.outlines import Rings, signed_area, simplify, walked_area, wall_direction
 from worldclone.survey.walks import Poses
-from worldclone.training.draft import Draft
+from worldclone.training.draft import ERROR_ROWS, Draft
 from worldclone.training.legs import drop_strays, straighten
 from worldclone.training.loop import Schedule, fit
+from worldclone.training.volume import grow_volume
 
 WALL_TOLERANCE = 0.008
 """In map units."""
@@ -34,27 +39,39 @@ ATTENTION = (0.5, 6.0)
 RESTARTS = 2
 FREE_ROUNDS = 3
 """Flat rounds in which each leg follows its own gradient. Later ones solve for all at once."""
+TRIAL_ROUNDS, TRIAL_ERROR = 2, 0.7
+"""After so many rounds, a volume must be down to this share of the walls' error."""
+VOLUME_STRAIGHTENING_FRAMES = 8000
 
-# Learning rates with flat colours and with textures, by the start of the parameter's name.
+
+class Phase(IntEnum):
+    FLAT, TEXTURED, VOLUME = range(3)
+
+
+TITLES = "walls and camera", "textures", "volume"
+# Learning rates in each phase, by the start of the parameter's name.
 # Lengths are in map units, but the camera's offset and the poses are in steps.
 RATES = {
-    "camera.offset": (0.02, 5e-4),
-    "camera": (3e-3, 6e-5),
-    "log_heights": (0.03, 2e-4),
-    "row_colours": (0.03, 6e-3),
-    "walls.retreat": (1e-3, 0),
-    "walls.corners": (6e-4, 3e-5),
-    "wall_codes": (0.05, 0.01),
-    "codes": (0.03, 0.01),
-    "shader": (8e-3, 4e-3),
-    "textures": (0, 0.02),
-    "planes": (0, 0.02),
-    "plane_gains": (0, 6e-3),
-    "veil.density": (0, 0.03),
-    "veil.codes": (0, 0.03),
-    "veil.network": (0, 5e-3),
+    "camera.offset": (0.02, 5e-4, 0.03),
+    "camera": (3e-3, 6e-5, 4e-3),
+    "log_heights": (0.03, 2e-4, 0.01),
+    "row_colours": (0.03, 6e-3, 0.01),
+    "walls.retreat": (1e-3, 0, 0),
+    "walls.corners": (6e-4, 3e-5, 0),
+    "wall_codes": (0.05, 0.01, 0),
+    "codes": (0.03, 0.01, 0),
+    "shader": (8e-3, 4e-3, 0),
+    "textures": (0, 0.02, 0),
+    "planes": (0, 0.02, 0.015),
+    "plane_gains": (0, 6e-3, 6e-3),
+    "veil.density": (0, 0.03, 0),
+    "veil.codes": (0, 0.03, 0),
+    "veil.network": (0, 5e-3, 0),
+    "volume": (0, 0, 0.03),
 }
-POSE_RATES = {"legs": (0.012, 8e-4), "shared": (0.004, 1e-4)}
+POSE_RATES = {"legs": (0.012, 8e-4, 0.08), "shared": (0.004, 1e-4, 0.02), "zoom": (0, 0, 0.08)}
+GRIDS = {"volume", "planes"}
+"""Beside a volume these keep their rates, since each round brings them new detail to learn."""
 
 
 class Stage(Config):
@@ -69,10 +86,18 @@ class Stage(Config):
     """Each round's steps and learning rate, as multiples of the last one's."""
 
 
+class VolumeStage(Stage):
+    rounds: int = Field(ge=1, le=MOST_LEVELS)
+    """Each adds a level."""
+    above: PositiveFloat
+    """It is tried if the walls leave more than this share of the frames' variance unexplained."""
+
+
 class SceneTraining(Config):
     shape: SceneShape = SceneShape()
     flat: Stage
     textured: Stage
+    volume: VolumeStage
 
 
 def fit_scene(draft: Draft, settings: SceneTraining, known: bool) -> None:
@@ -87,7 +112,9 @@ def fit_scene(draft: Draft, settings: SceneTraining, known: bool) -> None:
     _span_textures(draft)
     for index in range(settings.textured.rounds):
         attention = _attend_to_errors(draft, seed_veil=index == 1) if index else None
-        _round(draft, settings.textured, index, True, not known, attention)
+        _round(draft, settings.textured, index, Phase.TEXTURED, not known, attention)
+        if index == 0 and _fit_volume(draft, settings.volume, known):
+            return
         if not known:
             drop_strays(draft, detailed=True)
 
@@ -100,30 +127,52 @@ def _fit_flat(draft: Draft, stage: Stage, known: bool) -> None:
         if 0 < index < max(2, stage.rounds - 1):  # the last round keeps the colours it has
             _set_walls(draft.scene, draft.scene.walls.rings())
         # The walls must follow the straightened legs, and not pull them back.
-        _round(draft, stage, index, False, not (known or straightened))
+        _round(draft, stage, index, Phase.FLAT, not (known or straightened))
         if index and not known:
             drop_strays(draft, detailed=False)
+
+
+def _fit_volume(draft: Draft, stage: VolumeStage, known: bool) -> bool:
+    """Whether a volume was called for and did better. If not, the draft is as it was."""
+    slots = draft.slots(1000)
+    walls_error = draft.errors(slots).mean()
+    if walls_error <= stage.above * draft.target(slots, draft.view(ERROR_ROWS)).var(2).mean():
+        return False
+    before = deepcopy(draft.scene), draft.poses, draft.motions
+    for index in range(stage.rounds):
+        if not known and index >= TRIAL_ROUNDS:
+            straighten(draft, VOLUME_STRAIGHTENING_FRAMES)
+        grow_volume(draft)
+        _round(draft, stage, index, Phase.VOLUME, not known)
+        judged = index + 1 == min(TRIAL_ROUNDS, stage.rounds)
+        if judged and draft.errors(slots).mean() > TRIAL_ERROR * walls_error:
+            draft.scene, draft.poses, draft.motions = before
+            return False
+    if not known:
+        drop_strays(draft, detailed=True)
+    return True
 
 
 def _round(
     draft: Draft,
     stage: Stage,
     index: int,
-    detailed: bool,
+    phase: Phase,
     moving: bool,
     attention: Tensor | None = None,
 ) -> None:
     """One run of the training loop, in which the poses are `moving` or not."""
     scene, walks, slots = draft.scene, draft.walks, draft.slots()
     chances = (torch.ones(len(slots)) if attention is None else attention).double().cumsum(0)
-    rate = stage.schedule.learning_rate * stage.fading**index
-    groups = _groups(scene.named_parameters(), RATES, detailed, rate)
+    detailed, rate, fading = phase != Phase.FLAT, stage.schedule.learning_rate, stage.fading**index
+    groups = _groups(scene.named_parameters(), RATES, phase, rate, fading)
     model = nn.ModuleDict({"scene": scene})
     if moving:
         starts = fit_starts(walks, walks.reckon(draft.motions), draft.poses, depth := draft.depth())
-        adjustment = Adjustment(walks, starts, draft.motions, depth, tie=detailed and index > 0)
+        tie = detailed and index > (TRIAL_ROUNDS if phase == Phase.VOLUME else 0)
+        adjustment = Adjustment(walks, starts, draft.motions, depth, tie)
         model["poses"] = adjustment.to(draft.device)
-        groups += _groups(adjustment.named_parameters(), POSE_RATES, detailed, rate)
+        groups += _groups(adjustment.named_parameters(), POSE_RATES, phase, rate, fading)
 
     def loss_at(step: int) -> Tensor:
         chosen = slots[torch.searchsorted(chances, torch.rand(stage.frames) * chances[-1])]
@@ -133,11 +182,12 @@ def _round(
         return F.smooth_l1_loss(picture, draft.target(chosen, view), beta=ROBUST_ERROR)
 
     steps = round(stage.schedule.steps * stage.growth**index)
-    name = f"{'textures' if detailed else 'walls and camera'} {index + 1}/{stage.rounds}"
+    name = f"{TITLES[phase]} {index + 1}/{stage.rounds}"
     fit(name, model, loss_at, stage.schedule.model_copy(update={"steps": steps}), groups)
     if moving:
         starts, draft.motions = adjustment.result()
         draft.poses = starts.at(walks.leg).then(walks.reckon(draft.motions))
+        scene.reach.div_(adjustment.scale())
 
 
 @torch.no_grad()
@@ -186,26 +236,25 @@ def _attend_to_errors(draft: Draft, seed_veil: bool) -> Tensor:
     if seed_veil:
         view = scene.view()
         origins, ahead, hits = scene.cast(draft.poses_in(slots), view)
-        columns = view.optics.columns
-        right = torch.stack([ahead[:, 1], -ahead[:, 0]], 1)
-        directions = ahead[:, None] + view.optics.rays[columns, None] * right[:, None]
-        scene.veil.seed(origins, directions, hits.depths[:, columns], errors)
+        scene.veil.seed(origins, *view.optics.sights(ahead, hits.depths), errors)
     relative = (errors.mean(1) / (errors.mean() + 1e-12)).clamp(*ATTENTION).cpu()
     return torch.from_numpy(np.interp(draft.slots().numpy(), slots.numpy(), relative.numpy()))
 
 
 def _groups(
     parameters: Iterable[tuple[str, nn.Parameter]],
-    rates: dict[str, tuple[float, float]],
-    detailed: bool,
+    rates: Mapping[str, tuple[float, float, float]],
+    phase: int,
     factor: float,
+    fading: float = 1.0,
 ) -> list[dict[str, Any]]:
     members: dict[str, list[nn.Parameter]] = {}
     for name, parameter in parameters:
         members.setdefault(next(key for key in rates if name.startswith(key)), []).append(parameter)
+    fadings = {key: 1 if phase == Phase.VOLUME and key in GRIDS else fading for key in members}
     # A texel's gradient is minute, and Adam's usual epsilon would swallow it.
     return [
-        {"params": own, "lr": rates[key][detailed] * factor, "eps": 1e-10}
+        {"params": own, "lr": rates[key][phase] * (factor * fadings[key]), "eps": 1e-10}
         for key, own in members.items()
-        if rates[key][detailed]
+        if rates[key][phase]
     ]

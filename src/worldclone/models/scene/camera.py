@@ -28,6 +28,17 @@ class Optics(NamedTuple):
     mixing: Tensor
     """(h, R, W) the share of each gap in each pixel."""
 
+    def sights(self, ahead: Tensor, depths: Tensor) -> tuple[Tensor, Tensor]:
+        """Axes (B, 2) and their rays' depths (B, R+1) → each column's direction (B, W, 2) and
+        depth (B, W), the latter without gradient."""
+        return directions(ahead, self.rays[self.columns]), depths.detach()[:, self.columns]
+
+
+def directions(ahead: Tensor, rays: Tensor) -> Tensor:
+    """Axes (B, 2) and rays (n,) → (B, n, 2): where each ray goes on the map, per unit of depth."""
+    right = torch.stack([ahead[:, 1], -ahead[:, 0]], 1)
+    return ahead[:, None] + rays[:, None] * right[:, None]
+
 
 class Camera(nn.Module):
     """Field of view, pitch, lens distortion, and where the camera sits on the walker."""

@@ -2,7 +2,8 @@
 
 Most of a first-person picture is ground, sky or ceiling, and upright surfaces. Those are drawn
 by geometry, which makes them sharp and makes the picture an exact function of the pose. The veil
-then paints over each column whatever the geometry cannot express.
+then paints over each column whatever the geometry cannot express. In a world that is not made of
+walls, a volume takes the place of both the walls and the veil.
 """
 
 from typing import Any, NamedTuple
@@ -15,9 +16,10 @@ from torch import Tensor, nn
 
 from worldclone.models.parts import Config
 from worldclone.models.scene import pixels, rays
-from worldclone.models.scene.camera import Camera, Optics
+from worldclone.models.scene.camera import Camera, Optics, directions
 from worldclone.models.scene.lookup import sample
 from worldclone.models.scene.veil import Veil, mlp
+from worldclone.models.scene.volume import Volume
 from worldclone.models.scene.walls import Hits, Walls, sweep
 
 PIECE_PIXELS = 1 << 17
@@ -54,6 +56,13 @@ class SceneShape(Config):
     veil_channels: PositiveInt = 8
     veil_samples: PositiveInt = 48
     veil_width: PositiveInt = 96
+    volume_cells: int = Field(default=48, ge=8, le=96)
+    """Across the volume's coarsest level."""
+    voxels: int = Field(default=2_000_000, ge=10_000)
+
+    def room(self, levels: int) -> int:
+        """The voxels of a volume of so many levels."""
+        return min(self.voxels, self.volume_cells**3 * 3**levels // 6)
 
 
 class View(NamedTuple):
@@ -62,6 +71,7 @@ class View(NamedTuple):
     rows: Tensor
     optics: Optics
     walls: Tensor
+    pillars: Tensor | None
 
 
 def rows_of(height: int, count: int, phases: Tensor | float = 0.5) -> Tensor:
@@ -82,7 +92,7 @@ class SceneDecoder(nn.Module):
     texture_span: Tensor
     """The lowest and highest points of the wall texture, from eye level."""
 
-    def __init__(self, size: tuple[int, int], shape: SceneShape) -> None:
+    def __init__(self, size: tuple[int, int], shape: SceneShape, volume_levels: int = 0) -> None:
         super().__init__()
         height, width = self.size = size
         self.shape = shape
@@ -112,12 +122,20 @@ class SceneDecoder(nn.Module):
         self.veil = Veil(
             height, shape.veil_cells, shape.veil_channels, shape.veil_samples, shape.veil_width
         )
+        self.volume: Volume | None = None
+        if volume_levels:
+            self.set_volume(Volume(shape.volume_cells, volume_levels, shape.room(volume_levels)))
+
+    def set_volume(self, volume: Volume) -> None:
+        """Draw with it from now on. It is smooth within a pixel, so one ray a column will do."""
+        self.volume, self.camera.rays_per_column = volume.to(self.reach.device), 1
 
     def view(self, rows: Tensor | None = None) -> View:
         """For some pixel rows (h,), or all."""
         if rows is None:
             rows = torch.arange(self.size[0], device=self.reach.device)
-        return View(rows, self.camera.optics(rows), self.walls.table())
+        pillars = None if self.volume is None else self.volume.pillars()
+        return View(rows, self.camera.optics(rows), self.walls.table(), pillars)
 
     def cast(self, poses: Tensor, view: View) -> tuple[Tensor, Tensor, Hits]:
         """(B, 3) → the cameras' origins in map units, their axes, and what their rays meet."""
@@ -126,13 +144,14 @@ class SceneDecoder(nn.Module):
         return origins, ahead, self.walls.trace(view.walls, origins, ahead, view.optics.rays)
 
     def forward(self, poses: Tensor, view: View, detailed: bool = True) -> Tensor:
-        """(B, 3) as x, y, heading → (3, h, B, W). Without detail: flat colours and no veil.
+        """(B, 3) as x, y, heading → (3, h, B, W). Walls without detail are flat, with no veil.
 
-        `rays` and `pixels` repeat this for `frames` on a CPU, so all three change together.
+        `rays` and `pixels` repeat the walls for `frames` on a CPU, so all three change together.
         """
+        if self.volume is not None:
+            return torch.addcmul(*self.layers(poses, view))
         optics = view.optics
         origins, ahead, hits = self.cast(poses, view)
-        right = torch.stack([ahead[:, 1], -ahead[:, 0]], 1)
         shade = self.shade(hits, ahead, optics, detailed)
         colour, height, gains = shade.split([3, 1, len(self.textures)])
         wall = colour[:, None]
@@ -156,12 +175,24 @@ class SceneDecoder(nn.Module):
         behind = self.row_colours[:, view.rows, None, None]
         if not detailed:
             return torch.addcmul(wall, behind, 1 - cover)
-        picture = torch.addcmul(wall, behind + self._planes(origins, ahead, right, view), 1 - cover)
-        columns = optics.columns
-        directions = ahead[:, None] + optics.rays[columns, None] * right[:, None]
-        ends, colours = hits.depths.detach()[:, columns], colour.detach()[..., columns]
-        opacity, paint = self.veil(origins, directions, ends, colours, view.rows)
+        picture = torch.addcmul(wall, behind + self._planes(origins, ahead, view), 1 - cover)
+        colours = colour.detach()[..., optics.columns]
+        opacity, paint = self.veil(origins, *optics.sights(ahead, hits.depths), colours, view.rows)
         return torch.lerp(picture, paint, opacity)
+
+    def layers(
+        self, poses: Tensor, view: View, samples: int | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """(B, 3) → the volume's colour, the light that it lets by, and the ground and sky behind
+        it, each (3 or 1, h, B, W). A ray may be cut short after some `samples`."""
+        assert self.volume is not None
+        position, ahead = self.camera.place(poses)
+        origins, eye = position / self.reach, self.log_heights[:1].exp()
+        fan, _, slopes, _, mixing = view.optics
+        fans = origins, directions(ahead, (fan[1:] + fan[:-1]) / 2)
+        colour, light = (self.volume(view.pillars, *fans, slopes, eye, samples) @ mixing).split(3)
+        behind = self.row_colours[:, view.rows, None, None] + self._planes(origins, ahead, view)
+        return colour, light, behind
 
     def frames(self, poses: Tensor) -> Tensor:
         """(N, 3) → uint8 (N, H, W, 3), in pieces that fit a processor's cache."""
@@ -172,7 +203,7 @@ class SceneDecoder(nn.Module):
         out = torch.empty(len(poses), *self.size, 3, dtype=torch.uint8, device=poses.device)
         count = max(1, PIECE_PIXELS // (self.size[0] * self.size[1]))
         for part, target in zip(poses.split(count), out.split(count), strict=True):
-            if poses.is_cpu:
+            if poses.is_cpu and self.volume is None:
                 pixels.draw(lens, self._surfaces(), self._sights(part, view), target.numpy())
             else:
                 target.copy_(self._bytes(part, view))
@@ -203,7 +234,8 @@ class SceneDecoder(nn.Module):
 
     def _still_view(self) -> tuple[View, pixels.Lens]:
         """The whole view, kept for as long as nothing that it depends on changes or moves."""
-        inputs = self.walls.corners, self.walls.retreat, *self.camera.parameters()
+        spans = [] if self.volume is None else [self.volume.spans]
+        inputs = self.walls.corners, self.walls.retreat, *self.camera.parameters(), *spans
         stamp = [(tensor.data_ptr(), tensor._version) for tensor in inputs]
         if self._kept is None or self._kept[0] != stamp:
             view = self.view()
@@ -239,18 +271,18 @@ class SceneDecoder(nn.Module):
             values.append(sample(texture, points, "border" if level.band == 1 else "zeros"))
         return values
 
-    def _planes(self, origins: Tensor, ahead: Tensor, right: Tensor, view: View) -> Tensor:
+    def _planes(self, origins: Tensor, ahead: Tensor, view: View) -> Tensor:
         """(3, h, B, W): the texture of the ground and of the ceiling."""
         fan, slopes = view.optics.rays, view.optics.slopes
         eye, top = self.log_heights.exp()
         depths = torch.where(slopes < 0, eye, top) / slopes.abs().clamp(min=1e-3)
         sideways = depths[:, None] * ((fan[1:] + fan[:-1]) / 2 @ view.optics.mixing)  # (h, W)
         middle = origins + depths[:, None, None] * ahead
-        x = torch.addcmul(middle[..., :1], sideways[:, None], right[:, :1])
+        x = torch.addcmul(middle[..., :1], sideways[:, None], ahead[:, 1:])
         y = torch.addcmul(
             (middle[..., 1:] + slopes.sign()[:, None, None]) / 2,
             sideways[:, None],
-            right[:, 1:] / 2,
+            ahead[:, :1] / -2,
         )
         points = torch.stack([x, y], -1)
         gains = self.plane_gains[:, view.rows, None, None]
