@@ -8,6 +8,7 @@ from torch import Tensor
 from worldclone.models.features import FEATURES, Features, changes, thumbnails
 from worldclone.models.parts import Codec, Config
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape
+from worldclone.models.scene.volume import MOST_LEVELS
 from worldclone.survey.locator import Bank, Locator, Usual
 from worldclone.survey.walks import Poses, Walks
 
@@ -35,6 +36,8 @@ class PoseSpec(Config):
     """The decoder's median squared error on a training frame."""
     usual_share: float = Field(0.0, ge=0)
     """The same as a share of the frame's variance."""
+    volume_levels: int = Field(0, ge=0, le=MOST_LEVELS)
+    """0 if the decoder draws walls."""
 
 
 class PoseCodec(Codec):
@@ -48,7 +51,7 @@ class PoseCodec(Codec):
 
     def __init__(self, spec: PoseSpec) -> None:
         super().__init__(spec)
-        self.scene = SceneDecoder(spec.size, spec.scene)
+        self.scene = SceneDecoder(spec.size, spec.scene, spec.volume_levels)
         self.features = Features()
         self._kept: tuple[list[tuple[int, int]], Locator] | None = None
         self.register_buffer("motions", torch.zeros(spec.actions, 3))

@@ -69,6 +69,7 @@ def _fit(
         size=draft.scene.size,
         actions=walks.action_count,
         scene=settings.shape,
+        volume_levels=draft.scene.volume.levels if draft.scene.volume else 0,
         views=len(views),
         stillness=found.stillness,
         match_noise=found.match_noise,
