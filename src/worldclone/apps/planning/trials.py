@@ -1,13 +1,13 @@
 """Judging the planner by walking its plans in the real world."""
 
-import math
 from contextlib import closing
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from worldclone import progress
+from worldclone.apps.planning.aliases import REACHED, aliases, best_chance
 from worldclone.apps.planning.planner import CONTEXT_FRAMES, MAX_STEPS, Planner
 from worldclone.apps.real import as_clone, real_world
 from worldclone.clone import Clone
@@ -17,6 +17,17 @@ from worldclone.data.files import PathLike
 from worldclone.worlds import PlanarWorld
 
 START_STEPS = 14
+
+
+class Outcome(NamedTuple):
+    distance: float
+    """From the goal, in cells."""
+    alias_distance: float
+    """From the nearest place that shows the goal's frames."""
+    best_chance: float
+    steps: int
+    seconds: float
+    """Spent outside the world."""
 
 
 def navigate(
@@ -47,12 +58,15 @@ def navigate(
             )
             for trial in progress.track(range(trials), "navigating")
         ]
-        distances, steps, seconds = np.array(outcomes).T
+        distances, alias_distances, chances, steps, seconds = np.array(outcomes).T
         return {
             "trials": trials,
             "replan": replan,
             "goal_frames": goal_frames,
-            "reached": float((distances < 0.5).mean()),
+            "reached": float((distances < REACHED).mean()),
+            "reached_same_view": float((alias_distances < REACHED).mean()),
+            "ambiguous": float((chances < 1).mean()),
+            "best_possible": float(chances.mean()),
             "median_distance_cells": float(np.median(distances)),
             "median_steps": float(np.median(steps)),
             "median_planning_seconds": float(np.median(seconds)),
@@ -67,9 +81,8 @@ def _trial(
     goal_frames: int,
     replan: int,
     max_steps: int,
-) -> tuple[float, int, float]:
-    """How far from the goal the walker ended, its steps, and the time spent outside the world."""
-    goal, target = world.episode(rng, goal_frames - 1, "explore"), world.pose
+) -> Outcome:
+    goal = world.episode(rng, goal_frames - 1, "explore")
     seen = world.episode(rng, START_STEPS, "explore")
     started = perf_counter()
 
@@ -81,5 +94,7 @@ def _trial(
         return frame
 
     walked = Planner(clone, goal).walk(step, seen, replan, max_steps)
-    distance = math.dist(world.pose[:2], target[:2]) / world.floor.cell
-    return distance, len(walked) - len(seen), perf_counter() - started
+    seconds, end = perf_counter() - started, complex(*world.pose[:2])
+    places = (aliases(world, goal) - end) / world.floor.cell
+    distances, steps = np.abs(places), len(walked) - len(seen)
+    return Outcome(distances[0], distances.min(), best_chance(places), steps, seconds)
