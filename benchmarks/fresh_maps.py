@@ -13,7 +13,7 @@ import torch
 from cases import Case
 
 import worldclone
-from worldclone.survey.discovery import discover
+from worldclone.survey.discovery import Surveyor
 from worldclone.training.corpus import Corpus
 from worldclone.training.footage import read_footage
 
@@ -51,7 +51,7 @@ def scaling(work: Path) -> None:
         footage = read_footage(Corpus(data, data.size), max_frames=10**6)
         torch.manual_seed(0)
         start = time.process_time()
-        discover(footage.small, footage.actions, footage.changes, 3)
+        Surveyor(footage.small, footage.actions, footage.changes, 3).with_fixed_steps()
         seconds[episodes * 250] = round(time.process_time() - start, 1)
     small, large = seconds.values()
     print(json.dumps({"cpu_seconds_by_frames": seconds, "ratio": round(large / small, 1)}))

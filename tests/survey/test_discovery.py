@@ -9,7 +9,7 @@ from PIL import Image
 
 from worldclone import Episode, record
 from worldclone.data.writer import write_recording
-from worldclone.survey.discovery import NoSurvey, discover, stillness_levels
+from worldclone.survey.discovery import NoSurvey, Surveyor, stillness_levels
 from worldclone.survey.matching import match_frames
 from worldclone.survey.walks import Walks
 from worldclone.training.corpus import Corpus
@@ -21,7 +21,9 @@ def find(recording):
     corpus = Corpus(recording, recording.size, with_poses=True)
     footage = read_footage(corpus, 10**6)
     torch.manual_seed(0)
-    found = discover(footage.small, footage.actions, footage.changes, len(corpus.action_numbers))
+    found = Surveyor(
+        footage.small, footage.actions, footage.changes, len(corpus.action_numbers)
+    ).with_fixed_steps()
     used = found.placed[found.walks.leg]
     true = footage.poses[used, :2] @ [1, 1j] / recording.source["step"]
     basis = np.c_[found.poses.position[used], np.ones(used.sum())]
@@ -76,7 +78,7 @@ def test_noise_has_no_map():
     small = torch.from_numpy(rng.integers(256, size=(len(actions), 3, 16, 16), dtype=np.uint8))
     torch.manual_seed(0)
     with pytest.raises(NoSurvey):
-        discover(small, actions, np.full(len(actions), 100.0), 3)
+        Surveyor(small, actions, np.full(len(actions), 100.0), 3).with_fixed_steps()
 
 
 def test_lossless_frames_need_no_tolerance():

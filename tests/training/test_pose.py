@@ -91,12 +91,12 @@ def test_no_walk_leaves_the_map(clone, unseen):
 
 def test_a_torn_map_is_not_confirmed(clone, data, folder):
     held_out = Corpus(data, data.size).held_out()
-    assert judge(clone.codec, held_out, 1.0)["holds"]
+    assert judge(clone.codec, held_out)["holds"]
     torn = load(folder / "auto").codec
     with torch.no_grad():
         corners = torn.scene.walls.corners
         corners[corners[:, 0] > 0] += 0.25
-    assert not judge(torn, held_out, 1.0)["holds"]
+    assert not judge(torn, held_out)["holds"]
 
 
 def test_the_oracle_takes_poses_whose_y_and_heading_run_the_other_way(data, unseen, folder):

@@ -16,11 +16,14 @@ CHART_PATH_POINTS = 4096
 VISIT_CELLS = 128
 
 
-class MotionSpec(Config):
+class MapSpec(Config):
     actions: PositiveInt
     cells: int = Field(ge=2, le=4096)
     reach: PositiveFloat
     """Half the side of the map, in steps."""
+
+
+class MotionSpec(MapSpec):
     checks: int = Field(1, ge=1, le=16)
     """The points along a step that must be free. With one, only where it ends."""
 
@@ -38,26 +41,45 @@ class Chart(NamedTuple):
     """(n, 2) some training walks, with a row of NaN between them."""
 
 
-class MotionDynamics(Dynamics):
+class MapDynamics(Dynamics):
     """The latent is x, y, cos, sin. Everything outside the surveyed area counts as wall."""
 
+    clearance: Tensor
+    """(1, cells, cells): the signed distance to the nearest wall, near the walls."""
+    visits: Tensor
+    paths: Tensor
+
+    def __init__(self, spec: MapSpec) -> None:
+        super().__init__(spec)
+        self.register_buffer("clearance", torch.zeros(1, spec.cells, spec.cells))
+        self.register_buffer("visits", torch.zeros(VISIT_CELLS, VISIT_CELLS, dtype=torch.int32))
+        self.register_buffer("paths", torch.full((CHART_PATH_POINTS, 2), torch.nan))
+
+    def chart(self) -> Chart:
+        cells, reach = self.spec.cells, self.spec.reach
+        cell = 2 * reach / (cells - 1)
+        coarse = np.arange(cells) * VISIT_CELLS // cells
+        paths = self.paths.cpu().numpy()
+        return Chart(
+            free=self.clearance[0].cpu().numpy() > 0,
+            origin=(-reach - cell / 2, -reach - cell / 2),
+            cell=cell,
+            visits=self.visits.cpu().numpy()[np.ix_(coarse, coarse)].astype(np.int64),
+            paths=paths.copy(),
+        )
+
+
+class MotionDynamics(MapDynamics):
     kind = "motion"
     Spec = MotionSpec
 
     motions: Tensor
     """(A, 4): ahead, to the left, and the cosine and sine of the turn."""
-    clearance: Tensor
-    """(1, cells, cells): the signed distance to the nearest wall, near the walls."""
-    visits: Tensor
-    paths: Tensor
     shares: Tensor
 
     def __init__(self, spec: MotionSpec) -> None:
         super().__init__(spec)
         self.register_buffer("motions", torch.zeros(spec.actions, 4))
-        self.register_buffer("clearance", torch.zeros(1, spec.cells, spec.cells))
-        self.register_buffer("visits", torch.zeros(VISIT_CELLS, VISIT_CELLS, dtype=torch.int32))
-        self.register_buffer("paths", torch.full((CHART_PATH_POINTS, 2), torch.nan))
         shares = torch.arange(1, spec.checks + 1)[:, None, None] / spec.checks
         self.register_buffer("shares", shares, persistent=False)
 
@@ -78,16 +100,3 @@ class MotionDynamics(Dynamics):
         # A walker that the encoder put a hair inside a wall must still be able to turn.
         free |= (ahead == 0) & (left == 0)
         return {"latent": torch.where(free, torch.cat([position + stride, facing], 1), latent)}
-
-    def chart(self) -> Chart:
-        cells, reach = self.spec.cells, self.spec.reach
-        cell = 2 * reach / (cells - 1)
-        coarse = np.arange(cells) * VISIT_CELLS // cells
-        paths = self.paths.cpu().numpy()
-        return Chart(
-            free=self.clearance[0].cpu().numpy() > 0,
-            origin=(-reach - cell / 2, -reach - cell / 2),
-            cell=cell,
-            visits=self.visits.cpu().numpy()[np.ix_(coarse, coarse)].astype(np.int64),
-            paths=paths.copy(),
-        )

@@ -19,7 +19,9 @@ PARTS = {
     "diffusion": "models.diffusion.DiffusionDynamics",
     "direct": "models.direct.DirectDynamics",
     "pose": "survey.codec.PoseCodec",
+    "pose-with-momentum": "survey.momentum_codec.MomentumCodec",
     "motion": "models.motion.MotionDynamics",
+    "momentum": "models.momentum.MomentumDynamics",
 }
 
 

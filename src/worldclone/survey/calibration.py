@@ -15,6 +15,7 @@ from worldclone.data.episode import Floats
 from worldclone.survey.walks import Complex, Indices, Mask, Poses, Walks, wrap
 
 LOOPS = 30_000
+FEWEST_LOOPS = 20
 SHORTEST_LOOP_STEPS = 8
 TURN_CANDIDATES = 8
 HEADING_NOISE = 0.15
@@ -37,15 +38,15 @@ class Calibration(NamedTuple):
 
 def calibrate(walks: Walks, matches: Indices, rough_turns: Floats) -> Calibration | None:
     """None if the matches close too few loops to tell, or if no action turns."""
-    loops = _loops(walks, matches)
-    if len(loops) < 20 or not rough_turns.any():
+    loops = find_loops(walks, matches)
+    if len(loops) < FEWEST_LOOPS or not rough_turns.any():
         return None
     counts = walks.counts[loops.T]
     surplus = (counts[2] - counts[0]) - (counts[3] - counts[1])
     ratios = _turn_ratios(surplus, rough_turns)
     # Multiples of the right turn close the headings too. Only the positions tell them apart.
-    sizes = _turn_sizes(surplus @ ratios, abs(float(rough_turns @ ratios / (ratios @ ratios))))
-    candidates = [_refine_turns(surplus, ratios * size) for size in sizes]
+    sizes = turn_sizes(surplus @ ratios, abs(float(rough_turns @ ratios / (ratios @ ratios))))
+    candidates = [refine_turns(surplus, ratios * size) for size in sizes]
     # An action that no wall ever refuses most likely stays on the spot. Assuming so steadies the
     # fit where many matches are wrong, so it is given up only for a clearly better one.
     refusals = walks.refusal_rates()
@@ -66,7 +67,7 @@ def main_action(walks: Walks, motions: Poses) -> int:
     return int(np.argmax(walks.uses * np.abs(motions.position) / (np.abs(motions.heading) + 0.01)))
 
 
-def _loops(walks: Walks, matches: Indices) -> Indices:
+def find_loops(walks: Walks, matches: Indices) -> Indices:
     """(n, 4): frames i and j match, and so do i' and j' of the same two legs."""
     pair = walks.leg[matches[:, 0]] * len(walks.starts) + walks.leg[matches[:, 1]]
     order = np.argsort(pair, kind="stable")
@@ -85,7 +86,7 @@ def _turn_ratios(surplus: Floats, rough: Floats) -> Floats:
     ratios = rough / np.abs(rough).max()
     lengths = np.abs(surplus).sum(1)
     for longest in (6, 6, 6, 12, 12, 24, 48, 96):
-        weights = (lengths <= longest) * _weights(surplus @ ratios, 0.7)
+        weights = (lengths <= longest) * robust_weights(surplus @ ratios, 0.7)
         moments = surplus.T * weights @ surplus + 1e-2 * np.eye(len(rough))
         # Towards the direction that the loops leave least open, for how much they use it.
         ratios = np.linalg.solve(moments, moments.diagonal() * ratios)
@@ -93,7 +94,7 @@ def _turn_ratios(surplus: Floats, rough: Floats) -> Floats:
     return ratios
 
 
-def _turn_sizes(net_turns: Floats, rough: float) -> Floats:
+def turn_sizes(net_turns: Floats, rough: float) -> Floats:
     """The sizes of the largest turn for which the net turns come to whole circles."""
     values, counts = np.unique(
         np.round(net_turns[np.abs(net_turns) * rough > 2], 1), return_counts=True
@@ -104,10 +105,10 @@ def _turn_sizes(net_turns: Floats, rough: float) -> Floats:
     return sizes[peaks[np.argsort(-closing[peaks])[:TURN_CANDIDATES]]]
 
 
-def _refine_turns(surplus: Floats, turns: Floats) -> Floats:
+def refine_turns(surplus: Floats, turns: Floats) -> Floats:
     for _ in range(8):
         gaps = wrap(surplus @ turns)
-        weighted = surplus.T * _weights(gaps, HEADING_NOISE)
+        weighted = surplus.T * robust_weights(gaps, HEADING_NOISE)
         turns = turns - np.linalg.solve(weighted @ surplus + np.eye(len(turns)), weighted @ gaps)
     return turns
 
@@ -133,11 +134,11 @@ def _displacements(walks: Walks, loops: Indices, turns: Floats, travels: Mask) -
         return Calibration(Poses(steps, turns), 0.0, 1.0)
     weights = 1 / (1 + np.abs(travel).sum(1)) ** 2
     for _ in range(10):
-        steps[free] = _least_opening(opening[:, free], travel[:, free], weights)
+        steps[free] = least_opening(opening[:, free], travel[:, free], weights)
         steps /= steps[np.abs(steps).argmax()]
         misses, lengths = np.abs(opening @ steps), np.abs(travel @ steps)
         scale = 0.5 + 0.05 * lengths
-        weights = _weights(misses, scale) / scale**2
+        weights = robust_weights(misses, scale) / scale**2
 
     if refusals[pivot] > 0.01:
         # No action turns on the spot, so take the point that moves least.
@@ -155,13 +156,13 @@ def _displacements(walks: Walks, loops: Indices, turns: Floats, travels: Mask) -
     return Calibration(Poses(steps, turns), closed.sum() / len(loops), noise)
 
 
-def _least_opening(opening: Complex, travel: Complex, weights: Floats) -> Complex:
+def least_opening(opening: Complex, travel: Complex, weights: Floats) -> Complex:
     """The displacements that open the loops least for the distance that they travel."""
     ridge = 1e-9 * np.eye(opening.shape[1])
     moments = [rows.conj().T * weights @ rows + ridge for rows in (opening, travel)]
     return scipy.linalg.eigh(*moments)[1][:, 0]
 
 
-def _weights(residuals: Floats, scale: Floats | float) -> Floats:
+def robust_weights(residuals: Floats, scale: Floats | float) -> Floats:
     """Geman–McClure: most matches may be wrong, so a far one must count for nothing."""
     return 1 / (1 + (residuals / scale) ** 2) ** 2

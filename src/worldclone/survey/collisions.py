@@ -17,6 +17,13 @@ DEPTH = 0.5
 """The field is exact this far from a wall, and constant beyond."""
 BUMP = 0.2
 """The width of a local correction."""
+TRAVEL = 0.1
+"""A shorter step is a turn on the spot, which tells nothing of walls."""
+JOLT = 0.1
+"""A step that falls this far short has met a wall."""
+CROWD = 0.35
+"""The radius within which positions are counted, of at most CROWD_POINTS."""
+CROWD_POINTS = 50_000
 
 
 def fit_clearance(reached: Floats, refused: Floats, reach: float) -> Floats:
@@ -107,3 +114,19 @@ def _correct(field: Floats, points: Floats, free: Mask, reach: float, noise: flo
         field = field + spread(-side * margins * wrong) / spread(wrong * 1.0).clip(min=1)
         margins = side * map_coordinates(field, places.T, order=1)
     return field
+
+
+def pushed_back(places: Floats, jolts: Floats) -> Floats:
+    """Points just inside the walls, for a walker that slides and so is never refused.
+
+    One lies behind each of the places (n, 2) at which a jolt (n, 2) came, if hardly anyone stood
+    beyond. A jolt may also come from a corner that was grazed on the way.
+    """
+    sizes = np.linalg.norm(jolts, axis=1)
+    hit, outward = places[sizes > JOLT], (jolts / sizes[:, None].clip(min=JOLT))[sizes > JOLT]
+    tree = KDTree(places[:: 1 + len(places) // CROWD_POINTS])
+    here, beyond = (
+        tree.query_ball_point(hit - outward * depth, CROWD, return_length=True)
+        for depth in (0, CROWD + JOLT)
+    )
+    return (hit - outward * JOLT)[beyond < 0.1 * here]

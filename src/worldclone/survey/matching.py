@@ -13,9 +13,16 @@ NEIGHBOURS = 4
 
 def match_frames(features: Tensor, walks: Walks) -> Indices:
     """(M, 2): each frame with its nearest frames in other legs, the earlier frame first."""
+    first, second = nearest_frames(features, walks, NEIGHBOURS).T
+    keys = np.unique(np.minimum(first, second) * len(walks) + np.maximum(first, second))
+    return np.column_stack(np.divmod(keys, len(walks)))
+
+
+def nearest_frames(features: Tensor, walks: Walks, count: int) -> Indices:
+    """(M, 2): each frame in turn, beside each of up to `count` others, the nearest first."""
     frames = torch.from_numpy(np.flatnonzero(walks.fresh))
     features, legs = features[frames], torch.from_numpy(walks.leg)[frames]
-    found = [_search_leaves(features, legs, _leaves(features)) for _ in range(TREES)]
+    found = [_search_leaves(features, legs, _leaves(features), count) for _ in range(TREES)]
     distances, others = (torch.cat(part, 1) for part in zip(*found, strict=True))
     distances, order = distances.sort(dim=1, stable=True)
     others = others.gather(1, order)
@@ -23,10 +30,8 @@ def match_frames(features: Tensor, walks: Walks) -> Indices:
     other_legs = legs[others]
     repeated = (other_legs[:, :, None] == other_legs[:, None]).tril(-1).any(2)
     usable = ~repeated & distances.isfinite()
-    own, place = (usable & (usable.cumsum(1) <= NEIGHBOURS)).nonzero().T
-    first, second = frames[own], frames[others[own, place]]
-    keys = np.unique((first.minimum(second) * len(walks) + first.maximum(second)).numpy())
-    return np.column_stack(np.divmod(keys, len(walks)))
+    own, place = (usable & (usable.cumsum(1) <= count)).nonzero().T
+    return torch.stack([frames[own], frames[others[own, place]]], 1).numpy()
 
 
 def _leaves(features: Tensor) -> Tensor:
@@ -45,9 +50,11 @@ def _leaves(features: Tensor) -> Tensor:
     return groups
 
 
-def _search_leaves(features: Tensor, legs: Tensor, leaves: Tensor) -> tuple[Tensor, Tensor]:
+def _search_leaves(
+    features: Tensor, legs: Tensor, leaves: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
     """Each frame's nearest frames of other legs within its leaf: distances and indices."""
-    count = min(NEIGHBOURS, leaves.shape[1])
+    count = min(count, leaves.shape[1])
     distances = torch.empty(len(features), count)
     others = torch.empty(len(features), count, dtype=torch.long)
     for leaf in leaves:

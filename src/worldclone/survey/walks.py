@@ -21,7 +21,7 @@ class Poses(NamedTuple):
     heading: Floats
     """In radians, counter-clockwise."""
 
-    def at(self, index: Indices | Mask | slice) -> "Poses":
+    def at(self, index: Indices | Mask | slice | tuple[Any, ...]) -> "Poses":
         return Poses(self.position[index], self.heading[index])
 
     def then(self, motion: "Poses") -> "Poses":
@@ -33,6 +33,16 @@ class Poses(NamedTuple):
         """(..., 3): what must be added to x, y and heading."""
         return Poses(other.position - self.position, other.heading - self.heading).table()
 
+    def moved(self, change: Floats) -> "Poses":
+        """By (..., 3) added to x, y and heading."""
+        return Poses.of(self.table() + change)
+
+    def steps(self) -> "Poses":
+        """Along the last axis, the motion into each pose. The first is meaningless."""
+        before = Poses(np.roll(self.position, 1, -1), np.roll(self.heading, 1, -1))
+        steps = before.inverse().then(self)
+        return Poses(steps.position, wrap(steps.heading))
+
     def inverse(self) -> "Poses":
         return Poses(-np.exp(-1j * self.heading) * self.position, -self.heading)
 
@@ -41,6 +51,12 @@ class Poses(NamedTuple):
         """From (..., 3) as x, y, heading."""
         table = table.astype(np.float64)
         return Poses(table[..., 0] + 1j * table[..., 1], table[..., 2])
+
+    @staticmethod
+    def of_latents(latents: Floats) -> "Poses":
+        """From (..., 4) as x, y, cos, sin."""
+        x, y, cos, sin = np.moveaxis(latents.astype(np.float64), -1, 0)
+        return Poses(x + 1j * y, np.arctan2(sin, cos))
 
     def table(self) -> Floats:
         """(..., 3) as x, y and a heading within ±π."""
@@ -68,6 +84,10 @@ class Walks:
 
     def __len__(self) -> int:
         return len(self.actions)
+
+    def unrefused(self) -> "Walks":
+        """For a walker with momentum, whom a wall slows but never refuses."""
+        return Walks(self.actions, self.actions >= 0, self.action_count)
 
     @cached_property
     def starts(self) -> Indices:

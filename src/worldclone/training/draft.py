@@ -6,8 +6,11 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape, View, rows_of
+from worldclone.survey.collisions import TRAVEL
+from worldclone.survey.contacts import Body
 from worldclone.survey.discovery import Discovery
-from worldclone.survey.walks import Indices, Mask
+from worldclone.survey.footprint import Footprint
+from worldclone.survey.walks import Indices, Mask, Walks
 from worldclone.training.footage import Footage
 
 PIECE_FRAMES = 64
@@ -22,6 +25,7 @@ class Draft:
     ) -> None:
         self.footage, self.walks, self.device = footage, found.walks, device
         self.placed, self.motions, self.poses = found.placed.copy(), found.motions, found.poses
+        self.inertia, self.body = found.inertia, Body()
         self.scene = SceneDecoder((footage.frames.shape[1], footage.frames.shape[2]), shape)
         self.scene.to(device)
         self._frames = footage.frames.to(device)
@@ -32,6 +36,13 @@ class Draft:
     def usable(self) -> Mask:
         """(N,) the frames of the legs that are on the map."""
         return self.placed[self.walks.leg]
+
+    def cut(self, keep: Mask, torn: Mask) -> None:
+        """Begin new legs at the `torn` frames (N,), and take off the map those not to `keep`."""
+        starts = torn | (keep != np.roll(keep, 1)) | (self.walks.actions < 0)
+        self.placed = (keep & self.usable())[starts]
+        actions = np.where(starts, -1, self.walks.actions)
+        self.walks = Walks(actions, self.walks.moved & ~starts, self.walks.action_count)
 
     def slots(self, most: int | None = None) -> Tensor:
         """Those that there is anything to learn from, or an even sample of them."""
@@ -71,10 +82,12 @@ class Draft:
         return max(1.0, float(hits.depths.median() * self.scene.reach))
 
     def contacts(self) -> tuple[Floats, Floats]:
-        """The positions (n, 2) that were reached, and those that refused a step."""
+        """The positions (n, 2) that were reached, and those that walls kept the walker from."""
         walks, usable = self.walks, self.usable()
+        if self.inertia is not None:
+            return Footprint(self.poses.position[usable]).sides()
         aimed = self.poses.then(self.motions.at(walks.actions))
-        refused = usable & ~walks.fresh & (np.abs(self.motions.position)[walks.actions] > 0.1)
+        refused = usable & ~walks.fresh & (np.abs(self.motions.position)[walks.actions] > TRAVEL)
         reached = self.poses.table()[usable & walks.fresh, :2]
         return _unique(reached), _unique(aimed.table()[refused, :2])
 

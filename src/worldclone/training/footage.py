@@ -10,7 +10,7 @@ from torch import Tensor
 from worldclone import progress
 from worldclone.data.episode import Floats
 from worldclone.models.features import THUMBNAIL_SIDE, changes, thumbnails
-from worldclone.survey.walks import Indices
+from worldclone.survey.walks import Indices, Mask
 from worldclone.training.corpus import Corpus
 
 FRAME_BYTES = 768 << 20
@@ -37,6 +37,14 @@ class Footage:
     poses: Floats | None
     """(N, 3), for the oracle alone."""
 
+    def part(self, chosen: Mask) -> "Footage":
+        """Some whole legs, by their frames (N,)."""
+        held = chosen[self.kept]
+        kept, frames = (chosen.cumsum() - 1)[self.kept[held]], self.frames[torch.from_numpy(held)]
+        small, poses = self.small[torch.from_numpy(chosen)], self.poses
+        poses = None if poses is None else poses[chosen]
+        return Footage(small, self.actions[chosen], self.changes[chosen], kept, frames, poses)
+
 
 def read_footage(corpus: Corpus, max_frames: int) -> Footage:
     """One pass. Of more than `max_frames`, legs spread evenly over the corpus are read."""
@@ -49,9 +57,9 @@ def read_footage(corpus: Corpus, max_frames: int) -> Footage:
             np.linspace(0, len(actions), 1 - (-len(actions) // longest)).astype(int)
         )
     ]
-    legs = [legs[i] for i in _spread(len(legs), max(1, len(legs) * max_frames // max(1, total)))]
+    legs = [legs[i] for i in evenly(len(legs), max(1, len(legs) * max_frames // max(1, total)))]
     count = sum(last + 1 - first for _, first, last in legs)
-    kept = _spread(count, FRAME_BYTES // (3 * corpus.size[0] * corpus.size[1]))
+    kept = evenly(count, FRAME_BYTES // (3 * corpus.size[0] * corpus.size[1]))
 
     small = torch.empty(count, 3, THUMBNAIL_SIDE, THUMBNAIL_SIDE, dtype=torch.uint8)
     frames = torch.empty(len(kept), *corpus.size, 3, dtype=torch.uint8)
@@ -74,5 +82,5 @@ def read_footage(corpus: Corpus, max_frames: int) -> Footage:
     return Footage(small, actions, changed, kept, frames, np.concatenate(poses) if poses else None)
 
 
-def _spread(count: int, most: int) -> Indices:
+def evenly(count: int, most: int) -> Indices:
     return np.arange(min(count, most)) * count // max(1, min(count, most))

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from worldclone.survey.discovery import LEAST_PLACED, NoSurvey
+from worldclone.survey.discovery import require_placed
 from worldclone.survey.graph import relax
 from worldclone.survey.polishing import SIMPLEX, normal_equations
 from worldclone.survey.walks import Indices
@@ -60,8 +60,7 @@ def drop_strays(draft: Draft, detailed: bool) -> None:
     usual = np.where(witnesses >= WITNESSES, local, np.median(logs))
     counts = np.bincount(legs, minlength=len(draft.placed)).clip(min=1)
     draft.placed &= np.bincount(legs, logs - usual[regions], len(counts)) / counts < np.log(STRAY)
-    if (share := draft.usable().mean()) < LEAST_PLACED:
-        raise NoSurvey(f"only {share:.0%} of the walks fit on one map")
+    require_placed(float(draft.usable().mean()))
 
 
 def _regions(draft: Draft, frames: Indices) -> Indices:

@@ -17,7 +17,8 @@ from worldclone.training.corpus import Corpus
 from worldclone.training.dynamics import train_diffusion, train_direct
 from worldclone.training.latent import Representation, encode_corpus, train_grwm, train_vae
 from worldclone.training.loop import Diverged
-from worldclone.training.pose import train_motion, train_oracle, train_survey
+from worldclone.training.motion import train_motion
+from worldclone.training.pose import train_oracle, train_survey
 from worldclone.training.settings import Settings
 
 LATENT_DYNAMICS = "direct"
@@ -85,7 +86,8 @@ def _direct(
 def _motion(
     found: Representation, actions: ActionSpace, settings: Settings, device: torch.device
 ) -> Dynamics:
-    return train_motion(cast(PoseCodec, found.codec), found.trajectories)
+    codec = cast(PoseCodec, found.codec)
+    return train_motion(codec, found.trajectories, settings.survey.contacts, device)
 
 
 METHODS: dict[str, Callable[[Corpus, Settings, torch.device], Representation]] = {

@@ -3,12 +3,16 @@
 import numpy as np
 
 from worldclone.data.episode import Floats
-from worldclone.survey.calibration import Calibration, main_action
-from worldclone.survey.discovery import Discovery, NoSurvey, fit_features, guess_camera
+from worldclone.survey.calibration import main_action
+from worldclone.survey.discovery import Discovery, NoSurvey, fit_features, guess_camera, match_noise
 from worldclone.survey.flow import Flow
+from worldclone.survey.inertia import Inertia
 from worldclone.survey.matching import match_frames
-from worldclone.survey.walks import Poses, Walks, wrap
+from worldclone.survey.walks import Poses, Walks
 from worldclone.training.footage import Footage
+
+FIXED = 0.02
+"""Steps are fixed if, on average, they differ from their action's by less than this many steps."""
 
 
 def true_poses(footage: Footage, table: Floats, action_count: int) -> Discovery:
@@ -30,22 +34,23 @@ def true_poses(footage: Footage, table: Floats, action_count: int) -> Discovery:
     motions = Poses(np.round(motions.position / unit, 9), motions.heading)
 
     features = fit_features(footage.small, walks, rough)
-    first, second = match_frames(features(footage.small), walks).T
-    gaps = np.abs(poses.position[first] - poses.position[second])
-    noise = float(np.clip(np.quantile(gaps, 0.25), 0.3, 1.5)) if len(gaps) else 1.0
-    camera = guess_camera(flow, Calibration(motions, 1.0, noise))
-    placed = np.ones(len(walks.starts), bool)
+    matches = match_frames(features(footage.small), walks)
     stillness = _stillness(footage.changes[walks.actions >= 0], walks.moved[walks.actions >= 0])
-    return Discovery(walks, poses, placed, motions, stillness, noise, features, *camera)
+    inertia, misses = None, poses.steps().gap_to(motions.at(walks.actions))[walks.moved]
+    if np.linalg.norm(misses, axis=1).mean() > FIXED:
+        walks = walks.unrefused()
+        unit = Inertia.of_exact(walks, poses).gauge(walks).unit
+        poses = Poses(poses.position / unit, poses.heading)
+        inertia = Inertia.of_exact(walks, poses)
+        motions = inertia.steady()
+    found = poses, np.ones(len(walks.starts), bool), motions, stillness, match_noise(poses, matches)
+    return Discovery(walks, *found, features, *guess_camera(flow, motions), inertia)
 
 
 def _motions(walks: Walks, poses: Poses) -> Poses:
     """(A,) the mean motion of each action, where it took place."""
-    steps = np.flatnonzero(walks.moved)
-    each = poses.at(steps - 1).inverse().then(poses.at(steps))
-    table = np.column_stack([each.position.real, each.position.imag, wrap(each.heading)])
     sums = np.zeros((walks.action_count, 3))
-    np.add.at(sums, walks.actions[steps], table)
+    np.add.at(sums, walks.actions[walks.moved], poses.steps().table()[walks.moved])
     return Poses.of(sums / walks.uses.clip(min=1)[:, None])
 
 

@@ -17,20 +17,15 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from worldclone.models.parts import Config
-from worldclone.models.scene.decoder import SceneDecoder, SceneShape
+from worldclone.models.scene.decoder import SceneShape
 from worldclone.models.scene.volume import MOST_LEVELS
 from worldclone.survey.adjustment import Adjustment, fit_starts
-from worldclone.survey.outlines import Rings, signed_area, simplify, walked_area, wall_direction
-from worldclone.survey.walks import Poses
 from worldclone.training.draft import ERROR_ROWS, Draft
 from worldclone.training.legs import drop_strays, straighten
 from worldclone.training.loop import Schedule, fit
 from worldclone.training.volume import grow_volume
+from worldclone.training.walls import set_walls, span_textures, square_up
 
-WALL_TOLERANCE = 0.008
-"""In map units."""
-MAP_MARGIN = 1.15
-"""The map is this much wider than the walked area, to hold the walls."""
 ROBUST_ERROR = 0.2
 """Beyond this, an error counts linearly: on a scale of -1 to 1."""
 ATTENTION_FRAMES = 12_000
@@ -104,15 +99,19 @@ def fit_scene(draft: Draft, settings: SceneTraining, known: bool) -> None:
     """`known` poses stay as they are, up to a rigid motion of the whole map."""
     for _ in range(RESTARTS + 1):
         placed = draft.placed.sum()
-        _square_up(draft)
+        square_up(draft)
         _fit_flat(draft, settings.flat, known)
         # Stray legs had stretched the map and its walls, so many of them call for a new start.
         if draft.placed.sum() > 0.98 * placed:
             break
-    _span_textures(draft)
+    span_textures(draft)
+    fit_textures(draft, settings, known)
+
+
+def fit_textures(draft: Draft, settings: SceneTraining, known: bool) -> None:
     for index in range(settings.textured.rounds):
         attention = _attend_to_errors(draft, seed_veil=index == 1) if index else None
-        _round(draft, settings.textured, index, Phase.TEXTURED, not known, attention)
+        train_round(draft, settings.textured, index, Phase.TEXTURED, not known, attention)
         if index == 0 and _fit_volume(draft, settings.volume, known):
             return
         if not known:
@@ -125,9 +124,9 @@ def _fit_flat(draft: Draft, stage: Stage, known: bool) -> None:
         if straightened:
             straighten(draft)
         if 0 < index < max(2, stage.rounds - 1):  # the last round keeps the colours it has
-            _set_walls(draft.scene, draft.scene.walls.rings())
+            set_walls(draft.scene, draft.scene.walls.rings())
         # The walls must follow the straightened legs, and not pull them back.
-        _round(draft, stage, index, Phase.FLAT, not (known or straightened))
+        train_round(draft, stage, index, Phase.FLAT, not (known or straightened))
         if index and not known:
             drop_strays(draft, detailed=False)
 
@@ -143,7 +142,7 @@ def _fit_volume(draft: Draft, stage: VolumeStage, known: bool) -> bool:
         if not known and index >= TRIAL_ROUNDS:
             straighten(draft, VOLUME_STRAIGHTENING_FRAMES)
         grow_volume(draft)
-        _round(draft, stage, index, Phase.VOLUME, not known)
+        train_round(draft, stage, index, Phase.VOLUME, not known)
         judged = index + 1 == min(TRIAL_ROUNDS, stage.rounds)
         if judged and draft.errors(slots).mean() > TRIAL_ERROR * walls_error:
             draft.scene, draft.poses, draft.motions = before
@@ -153,7 +152,7 @@ def _fit_volume(draft: Draft, stage: VolumeStage, known: bool) -> bool:
     return True
 
 
-def _round(
+def train_round(
     draft: Draft,
     stage: Stage,
     index: int,
@@ -188,44 +187,6 @@ def _round(
         starts, draft.motions = adjustment.result()
         draft.poses = starts.at(walks.leg).then(walks.reckon(draft.motions))
         scene.reach.div_(adjustment.scale())
-
-
-@torch.no_grad()
-def _square_up(draft: Draft) -> None:
-    """Centre the map, turn its walls along the axes, and stand them round the walked area."""
-    turn = -wall_direction(simplify(rings := walked_area(*draft.contacts()), 0.5) or rings)
-    turned = draft.poses.position[draft.usable()] * np.exp(1j * turn)
-    low, high = (complex(f(turned.real), f(turned.imag)) for f in (np.min, np.max))
-    draft.poses = Poses(np.array([-(low + high) / 2]), np.array([turn])).then(draft.poses)
-    reach = max((high - low).real, (high - low).imag) / 2 * MAP_MARGIN + 2
-    scene = draft.scene
-    scene.reach.fill_(reach)
-    _set_walls(scene, [ring / reach for ring in walked_area(*draft.contacts())])
-    scene.walls.retreat.fill_(0.3 / reach)
-    scene.log_heights.fill_(np.log(draft.depth() / reach) - 1)
-
-
-@torch.no_grad()
-def _set_walls(scene: SceneDecoder, rings: Rings) -> None:
-    largest = max(rings, key=signed_area)
-    # A ring round an obstacle that has shrunk away turns inside out.
-    rings = [ring for ring in rings if ring is largest or signed_area(ring) < 0]
-    tolerance = WALL_TOLERANCE
-    while sum(map(len, simple := simplify(rings, tolerance))) > scene.shape.max_walls:
-        tolerance *= 1.3
-    scene.walls.set_rings(simple or [np.array([[-1.0, -1], [1, -1], [1, 1], [-1, 1]])])
-    for code in (scene.wall_codes, *scene.codes):
-        code.zero_()
-
-
-@torch.no_grad()
-def _span_textures(draft: Draft) -> None:
-    """Stretch the wall texture from the ground to the top of nearly every wall."""
-    scene, view = draft.scene, draft.scene.view()
-    _, ahead, hits = scene.cast(draft.poses_in(draft.slots(1000)), view)
-    heights = scene.shade(hits, ahead, view.optics, detailed=False)[3].exp()
-    eye, top = scene.log_heights.exp()
-    scene.texture_span.copy_(1.05 * torch.stack([-eye, top * heights.quantile(0.95)]))
 
 
 @torch.no_grad()

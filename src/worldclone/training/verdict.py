@@ -18,7 +18,6 @@ from worldclone.data.protocol import (
     frame_errors,
 )
 from worldclone.survey.codec import PoseCodec
-from worldclone.survey.discovery import LEAST_PLACED
 
 GLANCE_PIXELS = 8
 LEAST_EXPLAINED = 0.9
@@ -26,8 +25,8 @@ WINDOWS = 24
 
 
 @torch.no_grad()
-def judge(codec: PoseCodec, held_out: list[Episode], placed: float) -> dict[str, Any]:
-    """Lay each walk on the map in one rigid piece, and see how many of its frames come out right.
+def judge(codec: PoseCodec, held_out: list[Episode]) -> dict[str, Any]:
+    """Lay each walk on the map as its actions say, and see how many frames come out right.
 
     A fold draws one place where there is another, and a tear breaks every walk across it. A world
     that is not deterministic, or not one map, fails in the same way.
@@ -56,10 +55,7 @@ def judge(codec: PoseCodec, held_out: list[Episode], placed: float) -> dict[str,
     verdict = f"the map explains {share:.1%} of the frames of {len(held_out)} held-out walks"
     if share < LEAST_EXPLAINED:
         verdict += f", short of {LEAST_EXPLAINED:.0%}"
-    elif placed < LEAST_PLACED:
-        verdict += f", but only {placed:.0%} of the training walks fit on it"
-    holds = share >= LEAST_EXPLAINED and placed >= LEAST_PLACED
-    return {"holds": holds, "verdict": verdict, "explained": share}
+    return {"holds": share >= LEAST_EXPLAINED, "verdict": verdict, "explained": share}
 
 
 def _coarse(frames: torch.Tensor) -> torch.Tensor:

@@ -71,6 +71,18 @@ class Walls(nn.Module):
         ):
             target[: len(corners)] = torch.from_numpy(values).to(target.dtype)
 
+    @torch.no_grad()
+    def carry_to(self, corners: Tensor) -> None:
+        """Move the corners in use to (n, 2), and stretch each wall's texture with them."""
+        old, rulers = self.placed()[: len(corners)], self.rulers[: len(corners)]
+        following = self.following[: len(corners)]
+        first, last = ((x * rulers[:, :2]).sum(1) + rulers[:, 2] for x in (old, old[following]))
+        edges = corners[following] - corners
+        slopes = edges * ((last - first) / (edges.square().sum(1) + 1e-7))[:, None]
+        rulers.copy_(torch.cat([slopes, (first - (slopes * corners).sum(1))[:, None]], 1))
+        self.retreat.zero_()
+        self.corners[: len(corners)] = corners
+
     def rings(self) -> list[NDArray[np.float64]]:
         following = self.following.cpu().numpy()
         corners = self.placed().detach().cpu().numpy().astype(np.float64)

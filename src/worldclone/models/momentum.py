@@ -1,0 +1,124 @@
+"""Dynamics for a pose and its velocity: the walker gathers speed, coasts and slides along walls."""
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from worldclone.models.motion import MapDynamics, MapSpec
+from worldclone.models.parts import State
+from worldclone.models.scene.lookup import sample
+
+HISTORY = 3
+"""The actions that a step depends on, its own included. Earlier ones act through the velocity."""
+TOUCH = 0.15
+"""Within about this many steps of a wall, the contact network has a say."""
+CONTACT_INPUTS = 16
+CONTACT_UNITS = (0.2, 0.2, 0.05)
+"""The usual size of its corrections: ahead and to the left in steps, and the turn in radians."""
+
+
+class MomentumSpec(MapSpec):
+    substeps: int = Field(default=3, ge=1, le=16)
+    """A step is taken in this many parts, so that it cannot pass through a thin wall."""
+    width: PositiveInt = 96
+
+
+class MomentumDynamics(MapDynamics):
+    """A free step is linear in the one before. A wall takes away the part that runs into it, and a
+    network adds what else a contact does: friction, a bounce, a twist.
+
+    The state holds the last step as `velocity` (B, 3), ahead, left and turn from where it began,
+    and the `recent` actions (B, HISTORY - 1), the latest first. Action A stands for none.
+    """
+
+    kind = "momentum"
+    Spec = MomentumSpec
+
+    probes: Tensor
+    units: Tensor
+
+    def __init__(self, spec: MomentumSpec) -> None:
+        super().__init__(spec)
+        self.pushes = nn.Parameter(torch.zeros((spec.actions + 1) ** HISTORY, 3))
+        # The shares kept of the last stride, on the ground and by the walker, and of its turn.
+        self.carry = nn.Parameter(torch.zeros(3))
+        self.contact = nn.Sequential(
+            nn.Linear(CONTACT_INPUTS + HISTORY * (spec.actions + 1), spec.width),
+            nn.SiLU(),
+            nn.Linear(spec.width, spec.width),
+            nn.SiLU(),
+            last := nn.Linear(spec.width, 3),
+        )
+        for parameter in last.parameters():
+            nn.init.zeros_(parameter)
+        around = torch.tensor([[1.0, 0], [0, 1], [-1, 0], [0, -1]])[:, None]
+        self.register_buffer("probes", around / (spec.cells - 1), persistent=False)
+        self.register_buffer("units", torch.tensor(CONTACT_UNITS), persistent=False)
+
+    def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
+        """After a single frame the walker is taken to be at rest."""
+        before, latent = latents[:, -2:][:, 0], latents[:, -1].contiguous()
+        stride = _unturned(latent[:, :2] - before[:, :2], before[:, 2:])
+        cos, sin = _unturned(latent[:, 2:], before[:, 2:]).split(1, 1)
+        recent = F.pad(actions, (HISTORY, 0), value=self.spec.actions)[:, 1 - HISTORY :].flip(1)
+        velocity = torch.cat([stride, torch.atan2(sin, cos)], 1)
+        return {"latent": latent, "velocity": velocity, "recent": recent}
+
+    def step(self, state: State, action: Tensor) -> State:
+        return self.step_on(self.clearance, state, action)
+
+    def step_on(self, clearance: Tensor, state: State, action: Tensor) -> State:
+        """`step` between other walls, such as those that training is still moving."""
+        start, facing = state["latent"].split(2, 1)
+        history, kinds = torch.cat([action[:, None], state["recent"]], 1), self.spec.actions + 1
+        row = (history * kinds ** torch.arange(HISTORY, device=action.device)).sum(1)
+        last, last_turn = state["velocity"].split(2, 1)
+        by_ground, by_walker, by_turn = self.carry.split(1)
+        kept = by_ground * _unturned(last, _unit(last_turn)) + by_walker * last
+        free = self.pushes.index_select(0, row) + torch.cat([kept, by_turn * last_turn], 1)
+
+        part = _turned(free[:, :2], facing) / self.spec.substeps
+        position, nearest, walls = start, [], []
+        for _ in range(self.spec.substeps):
+            position, distance, normal = self._keep_out(clearance, position + part)
+            nearest.append(distance)
+            walls.append(torch.cat([distance / TOUCH, _unturned(normal, facing)], 1))
+        slid = _unturned(position - start, facing)
+        lost = slid - free[:, :2]
+        seen = [free, state["velocity"], slid, 3 * lost, walls[0], walls[-1]]
+        taken = history[..., None] == torch.arange(kinds, device=action.device)
+        touch = torch.sigmoid(4 - 4 * torch.cat(nearest, 1).amin(1, keepdim=True) / TOUCH)
+        extra = touch * self.units * self.contact(torch.cat([*seen, taken.flatten(1).float()], 1))
+        position, _, _ = self._keep_out(clearance, position + _turned(extra[:, :2], facing), TOUCH)
+
+        turn = free[:, 2:] + extra[:, 2:]
+        latent = torch.cat([position, F.normalize(_turned(_unit(turn), facing), dim=1)], 1)
+        velocity = torch.cat([_unturned(position - start, facing), turn], 1)
+        return {"latent": latent, "velocity": velocity, "recent": history[:, :-1]}
+
+    def _keep_out(
+        self, clearance: Tensor, position: Tensor, give: float = 0.0
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """(B, 2) → the nearest place at most `give` inside a wall, the distance (B, 1) that
+        `position` had from the wall, and the wall's normal (B, 2)."""
+        values = sample(clearance, position / self.spec.reach + self.probes)[0].T
+        cell = 2 * self.spec.reach / (self.spec.cells - 1)
+        slope = (values[:, :2] - values[:, 2:]) / cell
+        normal = slope * (slope.square().sum(1, keepdim=True) + 0.01).rsqrt()
+        distance = values.mean(1, keepdim=True)
+        return position + normal * (-give - distance).relu(), distance, normal
+
+
+def _unit(angle: Tensor) -> Tensor:
+    return torch.cat([angle.cos(), angle.sin()], 1)
+
+
+def _turned(vector: Tensor, facing: Tensor) -> Tensor:
+    """(B, 2) from the walker's frame to the ground's."""
+    leftward = torch.cat([-facing[:, 1:], facing[:, :1]], 1)
+    return torch.addcmul(vector[:, :1] * facing, vector[:, 1:], leftward)
+
+
+def _unturned(vector: Tensor, facing: Tensor) -> Tensor:
+    return _turned(vector, torch.cat([facing[:, :1], -facing[:, 1:]], 1))

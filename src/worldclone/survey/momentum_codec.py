@@ -1,0 +1,78 @@
+"""The pose codec for a walker with momentum. Its latent is the same, and its encoder differs."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from worldclone.models.features import thumbnails
+from worldclone.models.momentum import HISTORY
+from worldclone.survey.codec import CHECK_EVERY, LONGEST_CONTEXT, PoseCodec, PoseSpec
+from worldclone.survey.contacts import Body
+from worldclone.survey.follower import Follower
+from worldclone.survey.inertia import Inertia
+from worldclone.survey.walks import Poses
+
+LOCATE_AT = (1, 7, 15)
+"""When `encode` has this many frames it looks for the walker anew. In between it follows it."""
+MISFITS = 4
+"""It also looks anew after this many frames in a row that do not fit."""
+
+
+class MomentumCodec(PoseCodec):
+    kind = "pose-with-momentum"
+
+    pushes: Tensor
+    carry: Tensor
+    body: Tensor
+
+    def __init__(self, spec: PoseSpec) -> None:
+        super().__init__(spec)
+        self.register_buffer("pushes", torch.zeros((spec.actions + 1) ** HISTORY, 3))
+        self.register_buffer("carry", torch.zeros(3))
+        self.register_buffer("body", torch.zeros(len(Body._fields)))
+
+    def inertia(self) -> Inertia:
+        return Inertia(Poses.of(self.pushes.cpu().numpy()), self.carry.cpu().double().numpy())
+
+    def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        if len(frames) == 1:
+            return super().candidates(frames, actions)
+        follower, taken = self._follower(), actions.cpu().numpy()
+        features, latents = self.features(thumbnails(frames)), []
+        # Pieces are cut from the end, so that the last has a full context.
+        for stop in range(len(frames), 0, -LONGEST_CONTEXT)[::-1]:
+            piece = slice(max(0, stop - LONGEST_CONTEXT), stop)
+            paths, shares = follower.locate(
+                frames[piece], features[piece], taken[piece.start : stop - 1]
+            )
+            latents.append(paths.latents())
+        rows = [*(earlier[:1].repeat(len(shares), 0) for earlier in latents[:-1]), latents[-1]]
+        found = np.concatenate(rows, 1), shares.astype(np.float32)
+        return torch.from_numpy(found[0]).to(self.motions), torch.from_numpy(found[1]).to(
+            self.motions
+        )
+
+    def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
+        follower, poses = self._follower(), np.empty((*frames.shape[:2], 3))
+        for own, taken, found in zip(frames, actions.cpu().numpy(), poses, strict=True):
+            features, misfits = self.features(thumbnails(own)), 0
+            # The best guess at the past, which later frames revise. What was found stays.
+            path = np.empty_like(found)
+            for t in range(len(own)):
+                if t + 1 in LOCATE_AT or misfits % CHECK_EVERY == MISFITS:
+                    first = max(0, t + 1 - max(LOCATE_AT))
+                    paths, _ = follower.locate(
+                        own[first : t + 1], features[first : t + 1], taken[first:t]
+                    )
+                    path[first : t + 1], misfits = paths.table()[0], misfits + bool(misfits)
+                else:
+                    first = max(0, t - HISTORY)
+                    path[t], fits = follower.extend(Poses.of(path[first:t]), taken[first:t], own[t])
+                    misfits = 0 if fits else misfits + 1
+                found[t] = path[t]
+        return torch.from_numpy(Poses.of(poses).latents()).to(frames.device)
+
+    def _follower(self) -> Follower:
+        locator = self._locator()
+        body = Body(*self.body.tolist())
+        return Follower(self.scene, locator.bank, locator.usual, self.inertia(), body)

@@ -1,0 +1,253 @@
+"""Fitting the pose decoder, and through it every frame's pose, for a walker with momentum.
+
+Each round moves all poses and walls at once, and then trains the decoder a little. What is slow to
+come right is the map's overall shape, so the smooth part of each round's move is carried into the
+next, as in the heavy-ball method.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from scipy.ndimage import median_filter
+from torch import Tensor
+
+from worldclone import progress
+from worldclone.data.episode import Floats
+from worldclone.models.parts import Config
+from worldclone.models.scene.decoder import SceneDecoder, View
+from worldclone.survey.bundle import adjust
+from worldclone.survey.chain import Chain, Fixes, Jolts, bounded
+from worldclone.survey.contacts import Body, Contacts, corners_of
+from worldclone.survey.discovery import require_placed
+from worldclone.survey.footprint import BLUR, Grid
+from worldclone.survey.inertia import Gauge, Inertia
+from worldclone.survey.sifting import contrast
+from worldclone.survey.sightings import Sightings, probes_at, sightings, strip_fixes
+from worldclone.survey.walks import Complex, Poses
+from worldclone.training.draft import Draft
+from worldclone.training.scene import Phase, SceneTraining, Stage, fit_textures, train_round
+from worldclone.training.walls import WALL_TOLERANCE, enclose, set_walls, span_textures, square_up
+
+ROWS = 8
+PIECE_FRAMES = 128
+PROBES = (0.03, 0.02)
+"""The turn over which slopes are taken, with flat colours and with textures."""
+SPREADS = (0.25, 0.025)
+"""Of a free stride, in the first round and in the last ones."""
+TIGHTENING = 0.8
+HEAVINESS = 0.8
+"""The share of a round's smooth move that the next one repeats."""
+SMOOTH_STEPS = 2.0
+REDRAW_ROUNDS = 3
+"""The walls are redrawn with fewer corners this often."""
+RESTARTS = (1 / 4, 1 / 2)
+"""At these shares of the flat rounds, the walls start anew from the walked ground."""
+ROUGH_WALLS = 0.015
+"""Their tolerance until then, in map units."""
+HEIGHT_OUTPUT = 3
+"""Of the decoder's shader."""
+CARRY_ROUNDS = 3
+"""The carry is fitted only after these."""
+LOOSELY = np.array([0.3, 0.3, 0.1])
+"""Steps that may differ this much from those found leave the poses to the pictures."""
+STRAY = 4.0
+"""A stretch is dropped if its error is this many times the usual one."""
+STRAY_FRAMES = 9
+TEAR = 2.0
+"""A jolt of more steps than this is no wall's doing."""
+
+
+class Tracking(Config):
+    frames: PositiveInt
+    """Of more, an even sample of legs is used once the first map stands."""
+    flat_rounds: PositiveInt
+    textured_rounds: PositiveInt
+    steps: PositiveInt
+    """Of the decoder's training, in each round."""
+
+
+def track(draft: Draft, scene: SceneTraining, settings: Tracking) -> None:
+    tracker = Tracker(draft)
+    flat, textured = (_short(stage, settings.steps) for stage in (scene.flat, scene.textured))
+    restarts = [int(share * settings.flat_rounds) for share in RESTARTS]
+    square_up(draft, ROUGH_WALLS)
+    with _even_heights(draft.scene):
+        for index in range(settings.flat_rounds):
+            if index in restarts:
+                # Walls that were fitted to rough poses have knots which no gradient undoes.
+                enclose(draft, max(0, draft.body.radius - BLUR), ROUGH_WALLS)
+            elif index % REDRAW_ROUNDS == 1 and index < settings.flat_rounds - 2:
+                tolerance = ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE
+                set_walls(draft.scene, draft.scene.walls.rings(), tolerance)
+            fresh = index in (0, *restarts)
+            train_round(
+                draft, _short(flat, 2 * settings.steps) if fresh else flat, 0, Phase.FLAT, False
+            )
+            tracker.round(detailed=False)
+    span_textures(draft)
+    for index in range(settings.textured_rounds):
+        train_round(
+            draft,
+            textured if index else _short(textured, 3 * settings.steps),
+            0,
+            Phase.TEXTURED,
+            False,
+        )
+        tracker.round(detailed=True)
+    tracker.drop_strays()
+    fit_textures(draft, scene, known=True)
+
+
+def measure_body(draft: Draft) -> None:
+    """For poses that are known."""
+    assert draft.inertia is not None
+    jolts, walls = draft.inertia.jolts(draft.walks, draft.poses), corners_of(draft.scene)
+    distances = Contacts(draft.poses, jolts, walls, Body()).distances[:, 0]
+    hit = np.hypot(jolts[:, 0], jolts[:, 1]) > 0.1
+    radius = float(np.median(np.append(distances[hit], distances.min())))
+    contacts = Contacts(draft.poses, jolts, walls, Body(radius))
+    draft.body = Body(radius, *contacts.friction(jolts, np.ones(len(jolts))))
+
+
+class Tracker:
+    def __init__(self, draft: Draft) -> None:
+        assert draft.inertia is not None
+        self.draft, self.inertia, self.rounds = draft, draft.inertia, 0
+        self.before: Complex | None = None
+        """The positions that the last round reached, before its smooth move was repeated."""
+        self.errors = np.zeros(0)
+
+    @torch.no_grad()
+    def round(self, detailed: bool) -> None:
+        draft, walks, poses = self.draft, self.draft.walks, self.draft.poses
+        spread = max(SPREADS[0] * TIGHTENING**self.rounds, SPREADS[1])
+        seen = self._look(detailed)
+        fit = self._learn(seen.fixes.summed(seen.frames, len(walks)), spread)
+        contacts, (corners, _) = self._contacts(), corners_of(draft.scene)
+        chain = Chain(walks, poses, self.inertia, contacts.expected(spread))
+        change, moves = adjust(
+            chain, Sightings.join([seen, contacts.sightings(spread)]), len(corners)
+        )
+        moved, corners = poses.moved(bounded(change)), corners + moves
+
+        gauge = self.inertia.gauge(walks)
+        before = poses.position if self.before is None else self.before
+        smooth = _smoothed(moved.position, moved.position - before)
+        heaviness = min(HEAVINESS, self.rounds / (self.rounds + 2))
+        walls = torch.view_as_real(torch.from_numpy(corners + heaviness * smooth(corners)))
+        draft.scene.walls.carry_to(walls.float().to(draft.device) / draft.scene.reach)
+        self.before = gauge(moved).position
+        draft.poses = gauge(
+            Poses(moved.position + heaviness * smooth(moved.position), moved.heading)
+        )
+        self._regauge(gauge)
+        self.inertia = draft.inertia = fit(gauge)
+        draft.motions = self.inertia.steady()
+        self.rounds += 1
+
+    def drop_strays(self) -> None:
+        """Cut out the stretches that are drawn much worse than others, and cut legs where torn."""
+        draft, slots = self.draft, self.draft.slots()
+        busy = contrast(draft.footage.frames[slots]) + 1e-3
+        usual = np.maximum(np.median(self.errors), np.median(self.errors / busy) * busy)
+        ratios = np.interp(np.arange(len(draft.walks)), draft.frames_in(slots), self.errors / usual)
+        jolts = Poses.of(self.inertia.jolts(draft.walks, draft.poses))
+        torn = (np.abs(jolts.position) > TEAR) | (np.abs(jolts.heading) > TEAR / 4)
+        draft.cut(median_filter(ratios, STRAY_FRAMES) < STRAY, torn)
+        require_placed(float(draft.usable().mean()))
+
+    def _look(self, detailed: bool) -> Sightings:
+        draft, parts, errors = self.draft, [], []
+        # Other rows in each round, by the golden ratio.
+        view = draft.view(ROWS, (0.5 + 0.618 * self.rounds) % 1)
+        draw = partial(_draw, draft.scene, view, detailed)
+        for slots in progress.track(
+            draft.slots().split(PIECE_FRAMES), f"tracking {self.rounds + 1}"
+        ):
+            frames = draft.frames_in(slots)
+            poses, target = draft.poses.at(frames).table(), draft.target(slots, view)
+            probes = probes_at(draft.scene, view, poses, PROBES[detailed])
+            fixes, error = strip_fixes(draw, target.permute(2, 0, 1, 3), poses, probes)
+            parts.append(sightings(draft.scene, view, frames, poses, fixes))
+            errors.append(error)
+        self.errors = np.concatenate(errors)
+        return Sightings.join(parts)
+
+    def _learn(self, pictures: Fixes, spread: float) -> Callable[[Gauge], Inertia]:
+        """Fit the body and the inertia, and return the same fit for another gauge.
+
+        Both follow the poses that the pictures alone would choose. Smoothed ones would echo them.
+        """
+        draft, walks, contacts = self.draft, self.draft.walks, self._contacts()
+        loosely = Jolts(np.diag(LOOSELY**2), self.inertia.jolts(walks, draft.poses))
+        shown = draft.poses.moved(Chain(walks, draft.poses, self.inertia, loosely).solve(pictures))
+        jolts = self.inertia.jolts(walks, shown)
+        # A radian counts as four steps.
+        doubts = np.linalg.inv(pictures.information + np.diag([4, 4, 40])).diagonal(0, 1, 2)
+        doubts, squares = (np.add.reduceat(x * (1, 1, 16), [0, 2], 1) for x in (doubts, jolts**2))
+        doubts = doubts + np.roll(doubts, 1, 0) + np.roll(doubts, 2, 0) / 2 + 1e-3
+        radius = contacts.radius(pictures) if self.rounds else draft.body.radius
+        draft.body = Body(radius, *contacts.friction(jolts, 1 / doubts[:, 0]))
+
+        free = contacts.freedom(spread)
+        untwisted = free + (1 - free) / (1 + (draft.body.twist / 0.02) ** 4)
+        weights = np.column_stack([free * np.roll(free, 1), untwisted]) / (doubts + squares)
+        carry = self.inertia.carry if self.rounds < CARRY_ROUNDS else draft.poses.steps()
+
+        def fit(poses: Poses, carry: Floats | Poses) -> Inertia:
+            return Inertia.fit(walks, poses.steps(), weights, carry).evened(walks, poses, untwisted)
+
+        self.inertia = fit(shown, carry)
+        return lambda gauge: fit(gauge(shown), self.inertia.carry)
+
+    def _contacts(self) -> Contacts:
+        draft = self.draft
+        jolts = self.inertia.jolts(draft.walks, draft.poses)
+        return Contacts(draft.poses, jolts, corners_of(draft.scene), draft.body)
+
+    def _regauge(self, gauge: Gauge) -> None:
+        """Keep the decoder's pictures as they are."""
+        draft, camera = self.draft, self.draft.scene.camera
+        mount = Poses.of(np.array([[*camera.offset.tolist(), camera.yaw.item()]]))
+        ahead, left, yaw = gauge.shift.inverse().then(mount).table()[0]
+        camera.offset.copy_(torch.tensor([ahead, left], dtype=torch.float32) / gauge.unit)
+        camera.yaw.fill_(yaw)
+        draft.scene.reach.div_(gauge.unit)
+        draft.body = draft.body._replace(radius=draft.body.radius / gauge.unit)
+
+
+def _draw(scene: SceneDecoder, view: View, detailed: bool, poses: Tensor) -> Tensor:
+    return scene(poses, view, detailed).permute(2, 0, 1, 3)
+
+
+def _smoothed(places: Complex, moves: Complex) -> Callable[[Complex], Complex]:
+    """The mean of the moves about any place."""
+    grid, moves = Grid(places), moves / np.abs(moves).clip(min=1)
+    sums, counts = (grid.blurred(grid.sums(places, x), SMOOTH_STEPS) for x in (moves, 1.0))
+    means = sums / (counts + 1e-3 * counts.real.max())
+    return lambda points: means[grid.cells(points)]
+
+
+def _short(stage: Stage, steps: int) -> Stage:
+    schedule = stage.schedule.model_copy(update={"steps": steps, "warmup": min(10, steps)})
+    return stage.model_copy(update={"schedule": schedule, "rounds": 1})
+
+
+@contextmanager
+def _even_heights(scene: SceneDecoder) -> Iterator[None]:
+    """Walls of one height show their distance. A wall that may grow would hide a bent map."""
+    hooks = []
+    for weights in scene.shader[-1].parameters():
+        mask = torch.ones_like(weights)
+        mask[HEIGHT_OUTPUT] = 0
+        weights.data.mul_(mask)
+        hooks.append(weights.register_hook(mask.mul))
+    try:
+        yield
+    finally:
+        for hook in hooks:
+            hook.remove()
