@@ -7,7 +7,15 @@ from scipy.spatial import KDTree
 
 from worldclone.data.episode import Floats
 from worldclone.survey.lines import LineFit
-from worldclone.survey.outlines import Rings, Veto, signed_area, simplify, spacing, walked_area
+from worldclone.survey.outlines import (
+    Rings,
+    Veto,
+    as_area,
+    signed_area,
+    simplify,
+    spacing,
+    walked_area,
+)
 from worldclone.survey.walks import Mask
 
 # Lengths are in steps.
@@ -37,7 +45,7 @@ def fit_clearance(reached: Floats, refused: Floats, reach: float) -> Floats:
     for slack in (0.06, 0.03):
         rings = simplify(simplify(rings, 0.03) or rings, 1.5, _veto(points, free, slack))
         rings, softness = LineFit(rings, points, free).straighten()
-    area = _round_corners(_as_area(rings), points, free)
+    area = _round_corners(as_area(rings), points, free)
     cells = min(MAX_CELLS, int(2 * reach / FINEST_CELL) + 2)
     field = _correct(_signed_distance(area, reach, cells), points, free, reach, 4 * softness)
     field[[0, -1]] = field[:, [0, -1]] = -DEPTH
@@ -55,14 +63,6 @@ def _veto(points: Floats, free: Mask, slack: float) -> Veto:
         return bool(shapely.dwithin(shapely.LineString(new), tree.geometries[wrong], slack).all())
 
     return allows
-
-
-def _as_area(rings: Rings) -> shapely.Geometry:
-    area = shapely.Polygon()
-    for ring in sorted(rings, key=lambda ring: -abs(signed_area(ring))):
-        inside = shapely.make_valid(shapely.Polygon(ring), method="structure", keep_collapsed=False)
-        area = area.union(inside) if signed_area(ring) > 0 else area.difference(inside)
-    return area
 
 
 def _round_corners(area: shapely.Geometry, points: Floats, free: Mask) -> shapely.Geometry:

@@ -52,6 +52,31 @@ def _is_gap(ring: Floats, refused: Floats, margin: float) -> bool:
     return shapely.contains_xy(shapely.Polygon(ring), refused).sum() < 3
 
 
+def as_area(rings: Rings) -> shapely.Geometry:
+    area = shapely.Polygon()
+    for ring in sorted(rings, key=lambda ring: -abs(signed_area(ring))):
+        inside = shapely.make_valid(shapely.Polygon(ring), method="structure", keep_collapsed=False)
+        area = area.union(inside) if signed_area(ring) > 0 else area.difference(inside)
+    return area
+
+
+def untangled(rings: Rings, radius: float) -> Rings:
+    """Without crossings, specks, and short spikes too narrow for a disc of `radius`."""
+    mitre: dict[str, Any] = {"join_style": "mitre", "mitre_limit": 1.5}
+    area, hair = as_area(rings), radius / 100
+    roomy = area.buffer(-radius, **mitre).buffer(radius + hair, **mitre)
+    narrow = shapely.get_parts(area.difference(roomy))
+    mouths = shapely.intersection(shapely.buffer(narrow, hair), roomy)
+    # A passage has two mouths, however narrow it is.
+    spikes = (shapely.get_num_geometries(mouths) < 2) & (shapely.area(narrow) < (3 * radius) ** 2)
+    parts = shapely.get_parts(area.difference(shapely.union_all(narrow[spikes]).buffer(hair / 2)))
+    if shapely.area(parts).max(initial=0) <= 0.98 * shapely.area(parts).sum():
+        return rings  # the walls of a passage have crossed, and may yet part again
+    largest = shapely.orient_polygons(max(parts, key=shapely.area))
+    outer, *holes = (np.array(ring.coords)[:-1] for ring in shapely.get_rings(largest))
+    return [outer, *(hole for hole in holes if -signed_area(hole) > (2 * radius) ** 2)]
+
+
 def wall_direction(rings: Rings) -> float:
     """The angle, within ±45°, that most of the outline runs along or across."""
     edges = np.concatenate([np.roll(ring, -1, 0) - ring for ring in rings]) @ np.array([1, 1j])

@@ -25,6 +25,7 @@ from worldclone.survey.contacts import Body, Contacts, corners_of
 from worldclone.survey.discovery import require_placed
 from worldclone.survey.footprint import BLUR, Grid
 from worldclone.survey.inertia import Gauge, Inertia
+from worldclone.survey.outlines import untangled
 from worldclone.survey.sifting import contrast
 from worldclone.survey.sightings import Sightings, probes_at, sightings, strip_fixes
 from worldclone.survey.walks import Complex, Poses
@@ -42,7 +43,7 @@ TIGHTENING = 0.8
 HEAVINESS = 0.8
 """The share of a round's smooth move that the next one repeats."""
 SMOOTH_STEPS = 2.0
-REDRAW_ROUNDS = 3
+REDRAW_ROUNDS = 2
 """The walls are redrawn with fewer corners this often."""
 RESTARTS = (1 / 4, 1 / 2)
 """At these shares of the flat rounds, the walls start anew from the walked ground."""
@@ -82,7 +83,8 @@ def track(draft: Draft, scene: SceneTraining, settings: Tracking) -> None:
                 enclose(draft, max(0, draft.body.radius - BLUR), ROUGH_WALLS)
             elif index % REDRAW_ROUNDS == 1 and index < settings.flat_rounds - 2:
                 tolerance = ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE
-                set_walls(draft.scene, draft.scene.walls.rings(), tolerance)
+                radius = (draft.body.radius + BLUR) / draft.scene.reach.item()
+                set_walls(draft.scene, untangled(draft.scene.walls.rings(), radius), tolerance)
             fresh = index in (0, *restarts)
             train_round(
                 draft, _short(flat, 2 * settings.steps) if fresh else flat, 0, Phase.FLAT, False
