@@ -11,6 +11,7 @@ from scipy.sparse.linalg import splu
 from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY
 from worldclone.survey.calibration import main_action, robust_weights
+from worldclone.survey.footprint import Footprint
 from worldclone.survey.walks import Indices, Poses, Walks
 
 RIDGE = 3.0
@@ -18,6 +19,8 @@ RIDGE = 3.0
 MOST_CARRIED = 0.95
 SETTLING_STEPS, COASTING_STEPS = 100, 12
 EXACT_SCALES = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.01)
+ROOMY = 0.8
+"""This many steps within the walked ground, most steps are free."""
 EVENED_HISTORIES = 64
 STRETCH_STEPS = 30
 LARGEST_SLIP = 0.15
@@ -107,9 +110,11 @@ class Inertia(NamedTuple):
     @staticmethod
     def of_exact(walks: Walks, poses: Poses) -> "Inertia":
         """From poses so good that the free steps stand out as those that fit."""
+        ground = Footprint(poses.position)
+        roomy = (ground.inward[ground.cells(poses.position)] > ROOMY)[:, None] + 1e-3
         steps, weights = poses.steps(), np.ones((len(walks), 2))
         for scale in EXACT_SCALES:
-            inertia = Inertia.fit(walks, steps, weights, steps)
+            inertia = Inertia.fit(walks, steps, weights * roomy, steps)
             shift, turn = Poses.of(inertia.jolts(walks, poses))
             # A walker that is stuck would fit an inertia that never moves.
             moving = robust_weights(np.abs(shift), scale) * (np.abs(steps.position) + 0.05)

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import distance_transform_edt
 
 from worldclone import progress
 from worldclone.data.episode import Floats
@@ -15,7 +16,7 @@ from worldclone.models.motion import (
     MotionSpec,
 )
 from worldclone.survey.codec import PoseCodec
-from worldclone.survey.collisions import JOLT, TRAVEL, fit_clearance, pushed_back
+from worldclone.survey.collisions import DEPTH, JOLT, TRAVEL, fit_clearance, pushed_back
 from worldclone.survey.momentum_codec import MomentumCodec
 from worldclone.survey.walks import Poses, Walks
 from worldclone.training.clips import Walk
@@ -80,6 +81,9 @@ def _sliding(codec: MomentumCodec, walks: Walks, latents: Floats, reach: float) 
     """Walls stand where steps fell short."""
     jolts = codec.inertia().jolts(walks, Poses.of_latents(latents))
     field = _clearance(latents[:, :2], pushed_back(latents[:, :2], jolts[:, :2]), reach)
+    # However deep in a wall the walker finds itself, the field must slope back to open ground.
+    deep = distance_transform_edt(field < 0) * (2 * reach / (len(field) - 1))
+    field = np.where(deep > DEPTH, np.minimum(field, -deep), field)
     # The walker is pushed out along the field's slope, which a finer grid would only roughen.
     cells = len(field) // 2
     model = MomentumDynamics(MomentumSpec(actions=walks.action_count, cells=cells, reach=reach))

@@ -1,0 +1,165 @@
+"""The parts of the survey that deal with momentum, each against a formula or an invariant."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from worldclone.models.momentum import HISTORY, MomentumDynamics, MomentumSpec
+from worldclone.models.scene.walls import Walls
+from worldclone.survey.bundle import adjust
+from worldclone.survey.chain import Chain, Fixes, Jolts
+from worldclone.survey.contacts import Body, Contacts
+from worldclone.survey.inertia import Inertia
+from worldclone.survey.outlines import as_area, untangled
+from worldclone.survey.sightings import Sightings
+from worldclone.survey.walks import Poses, Walks
+
+SQUARE = np.array([[-4.0, -4], [4, -4], [4, 4], [-4, 4]])
+ROOM = SQUARE @ [1, 1j], np.array([1, 2, 3, 0])
+CARRY = np.array([0.4, 0.2, 0.3])
+SEEDS = st.integers(0, 2**32 - 1)
+
+
+def inertia_of(carry=CARRY):
+    """Forward, left and right."""
+    latest = np.arange(4**HISTORY) % 4
+    return Inertia(Poses(0.4 * (latest == 0) + 0j, np.array([0, 0.2, -0.2, 0])[latest]), carry)
+
+
+def flight(seed, legs=3, length=30):
+    """Walks that meet no wall, stepped by hand."""
+    rng, table, actions = np.random.default_rng(seed), [], []
+    for _ in range(legs):
+        place, heading, velocity, spin = complex(*rng.normal(size=2)), rng.normal(), 0j, 0.0
+        for action in [-1, *rng.integers(3, size=length - 1)]:
+            if action >= 0:
+                velocity *= CARRY[0] + CARRY[1] * np.exp(1j * spin)
+                velocity += 0.4 * (action == 0) * np.exp(1j * heading)
+                spin = CARRY[2] * spin + [0, 0.2, -0.2][action]
+                place, heading = place + velocity, heading + spin
+            table.append([place.real, place.imag, heading])
+            actions.append(action)
+    return Walks(np.array(actions), np.array(actions) >= 0, 3), Poses.of(np.array(table))
+
+
+def dynamics_in_room():
+    """Its walls keep the walker within 3.5 steps of the middle."""
+    model = MomentumDynamics(MomentumSpec(actions=3, cells=97, reach=6.0)).requires_grad_(False)
+    beyond = torch.linspace(-6, 6, 97).abs() - 3.5
+    x, y = torch.broadcast_tensors(beyond, beyond[:, None])
+    model.clearance[0] = -torch.hypot(x.relu(), y.relu()) - torch.maximum(x, y).clamp(max=0)
+    model.pushes.copy_(torch.from_numpy(inertia_of().pushes.table()))
+    model.carry.copy_(torch.from_numpy(CARRY))
+    return model
+
+
+@given(SEEDS)
+def test_a_free_flight_has_no_jolts(seed):
+    walks, poses = flight(seed)
+    assert np.abs(inertia_of().jolts(walks, poses)).max() < 1e-9
+    coasted = poses.at(walks.starts[walks.leg]).then(inertia_of().coast(walks))
+    assert np.abs(coasted.gap_to(poses)).max() < 0.05
+
+
+def test_the_inertia_is_found_though_the_steps_are_noisy():
+    walks, poses = flight(0, legs=40, length=200)
+    noisy = poses.moved(np.random.default_rng(1).normal(0, [0.02, 0.02, 0.004], (len(walks), 3)))
+    weights = np.ones((len(walks), 2))
+    found = Inertia.fit(walks, noisy.steps(), weights, poses.steps())
+    shrunk = Inertia.fit(walks, noisy.steps(), weights, noisy.steps())
+    assert found.carry[:2].sum() == pytest.approx(0.6, abs=0.03)
+    assert shrunk.carry[:2].sum() < 0.55
+    assert np.allclose(found.steady().table(), inertia_of().steady().table(), atol=0.02)
+
+
+def test_the_gauge_finds_the_pivot_and_the_unit():
+    walks, poses = flight(0, legs=20, length=200)
+    seen = poses.then(Poses(np.array([0.3 + 0.1j]), np.array([0.5])))
+    seen = Poses(2 * seen.position, seen.heading)
+    gauge = Inertia.fit(walks, seen.steps(), np.ones((len(walks), 2)), CARRY).gauge(walks)
+    assert gauge.unit == pytest.approx(2, abs=0.03)
+    assert np.abs(gauge(seen).steps().gap_to(poses.steps())[walks.moved]).max() < 0.05
+
+
+@given(SEEDS)
+def test_a_chain_restores_a_flight_from_a_few_fixes(seed):
+    walks, true = flight(seed)
+    poses = true.moved(np.random.default_rng(seed).normal(0, 0.03, (len(walks), 3)))
+    information = (np.arange(len(walks)) % 10 < 2)[:, None, None] * 1e4 * np.eye(3)
+    for _ in range(3):
+        fixes = Fixes(information, (information @ poses.gap_to(true)[..., None])[..., 0])
+        poses = poses.moved(Chain(walks, poses, inertia_of(), Jolts(1e-2 * np.eye(3))).solve(fixes))
+    assert np.abs(poses.gap_to(true)).max() < 1e-4
+
+
+def test_the_walls_follow_when_inertia_stretches_the_map():
+    """The map is too narrow by a tenth. Each frame sees the wall along x from where it stands."""
+    walks, true = flight(0, legs=6)
+    poses, count = Poses(true.position - 0.1 * true.position.real, true.heading), len(walks)
+    shares = (true.position.real + 5) / 10
+    ends, information = (
+        np.tile([0, 1], (count, 1)),
+        np.tile(np.diag([1e2, 1e2, 1e6]), (count, 1, 1)),
+    )
+    seen = Sightings(np.arange(count), ends, shares, information, np.zeros((count, 3)))
+    _, moves = adjust(Chain(walks, poses, inertia_of(), Jolts(1e-4 * np.eye(3))), seen, 2)
+    assert (moves[1] - moves[0]).real == pytest.approx(1, rel=0.15)
+
+
+@given(st.floats(-3.9, 3.9), st.floats(-3.9, 3.9))
+def test_contacts_measure_the_two_nearest_walls(x, y):
+    contacts = Contacts(Poses.of(np.array([[x, y, 0]])), np.zeros((1, 3)), ROOM, Body())
+    assert np.allclose(contacts.distances[0], sorted([4 - abs(x), 4 - abs(y)]), atol=1e-5)
+
+
+def test_a_walker_inside_a_wall_is_drawn_out_to_its_radius():
+    contacts = Contacts(Poses.of(np.array([[4.2, 0, 0]])), np.zeros((1, 3)), ROOM, Body(0.5))
+    [information], [pull] = contacts.sightings(0.1).fixes
+    assert pull[0] / information[0, 0] == pytest.approx(-0.7)
+
+
+@given(SEEDS)
+def test_the_dynamics_fly_as_the_inertia_says(seed):
+    walks, poses = flight(seed, legs=1, length=5)
+    latents = torch.from_numpy(poses.at(slice(1)).inverse().then(poses).latents())[None]
+    model, actions = dynamics_in_room(), torch.from_numpy(walks.actions[None, 1:])
+    for known in (1, 3):
+        state = model.start(latents[:, :known], actions[:, : known - 1], 0)
+        assert torch.allclose(
+            model.run(state, actions[:, known - 1 :])[0], latents[:, known:], atol=1e-5
+        )
+
+
+def test_the_dynamics_slide_along_a_wall_into_the_corner():
+    model, start = dynamics_in_room(), torch.tensor([[[3.0, -3.0, 0.8, 0.6]]])
+    forward = torch.zeros(1, 30, dtype=torch.long)
+    path = model.run(model.start(start, forward[:, :0], 0), forward)[0][0]
+    assert torch.allclose(path[2:, 0], torch.tensor(3.5), atol=0.02)
+    assert (path[8, 1] - path[7, 1]).item() == pytest.approx(0.6, abs=0.03)
+    assert path[-1, 1].item() == pytest.approx(3.5, abs=0.05)
+
+
+def test_a_moved_wall_takes_its_texture_along():
+    walls, shift = Walls(16), torch.tensor([[0.1, 0.0], [0.2, 0.1], [0.0, 0.1], [-0.1, 0.0]])
+    walls.set_rings([SQUARE / 8])
+
+    def middles():
+        corners = walls.placed()[:4]
+        return ((corners + corners.roll(-1, 0)) / 2 * walls.rulers[:4, :2]).sum(1) + walls.rulers[
+            :4, 2
+        ]
+
+    before = middles()
+    walls.carry_to(walls.placed()[:4] + shift)
+    assert torch.allclose(middles(), before, atol=1e-5)
+
+
+def test_untangling_cuts_a_spike_and_keeps_a_narrow_passage():
+    there, back = [[4, -0.2], [6, -0.2]], [[6, 0.2], [4, 0.2]]
+    other, spike = [[6, -4], [14, -4], [14, 4], [6, 4]], [[-4, 0.2], [-6, 0], [-4, -0.2]]
+    ring = np.array([*SQUARE[:2], *there, *other, *back, *SQUARE[2:], *spike])
+    area = as_area(untangled([ring], 0.5))
+    assert area.bounds == pytest.approx((-4, -4, 14, 4), abs=0.02)
+    assert area.area == pytest.approx(128.8, abs=0.1)
