@@ -34,8 +34,10 @@ ATTENTION = (0.5, 6.0)
 RESTARTS = 2
 FREE_ROUNDS = 3
 """Flat rounds in which each leg follows its own gradient. Later ones solve for all at once."""
-TRIAL_ROUNDS, TRIAL_ERROR = 2, 0.7
+TRIAL_ROUNDS, TRIAL_ERROR = 3, 0.7
 """After so many rounds, a volume must be down to this share of the walls' error."""
+ROUGH_ROUNDS = 2
+"""After these, a volume is sharp enough to straighten the legs by."""
 VOLUME_STRAIGHTENING_FRAMES = 8000
 
 
@@ -139,7 +141,7 @@ def _fit_volume(draft: Draft, stage: VolumeStage, known: bool) -> bool:
         return False
     before = deepcopy(draft.scene), draft.poses, draft.motions
     for index in range(stage.rounds):
-        if not known and index >= TRIAL_ROUNDS:
+        if not known and index >= ROUGH_ROUNDS:
             straighten(draft, VOLUME_STRAIGHTENING_FRAMES)
         grow_volume(draft)
         train_round(draft, stage, index, Phase.VOLUME, not known)
@@ -168,7 +170,7 @@ def train_round(
     model = nn.ModuleDict({"scene": scene})
     if moving:
         starts = fit_starts(walks, walks.reckon(draft.motions), draft.poses, depth := draft.depth())
-        tie = detailed and index > (TRIAL_ROUNDS if phase == Phase.VOLUME else 0)
+        tie = detailed and index > (ROUGH_ROUNDS if phase == Phase.VOLUME else 0)
         adjustment = Adjustment(walks, starts, draft.motions, depth, tie)
         model["poses"] = adjustment.to(draft.device)
         groups += _groups(adjustment.named_parameters(), POSE_RATES, phase, rate, fading)
