@@ -3,9 +3,10 @@
     python benchmarks/speed.py [ROW ...] [--clones CLONE ...] [--data DATA] [--out FILE]
 
 Each row runs in a fresh process, on a small input and on one ten times as large. A ROW chooses
-those whose names begin with it. Rows that need a clone run with the first of `--clones`, and the
-main ones with each. The clones must have discrete actions and a built-in world, and `--data` holds
-episodes of 250 steps or more that none of them was trained on. Exits with 1 if a row fails.
+those whose names begin with it. The first of `--clones` runs every row that needs a clone, the
+second the main ones, and any other those with a target for its dynamics. They must have discrete
+actions and a built-in world, and `--data` holds episodes of 250 steps or more that none of them was
+trained on. Exits with 1 if a row fails.
 """
 
 import argparse
@@ -99,11 +100,16 @@ def number(value: float) -> str:
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:.6f}".rstrip("0").rstrip(".")
 
 
-def chosen(options: argparse.Namespace) -> Iterator[tuple[Row, Path | None]]:
+def chosen(
+    options: argparse.Namespace, dynamics: dict[Path, str]
+) -> Iterator[tuple[Row, Path | None]]:
     for name, row in ROWS.items():
         if name.startswith(tuple(options.rows or [""])) and (options.data or not row.needs_data):
-            subjects = {"none": [None], "first": options.clones[:1], "each": options.clones}
-            yield from ((row, clone) for clone in subjects[row.clones])
+            if not row.clones:
+                yield row, None
+            for place, clone in enumerate(options.clones):
+                if place < row.clones or dynamics.get(clone) in row.by_dynamics:
+                    yield row, clone
 
 
 def tables(options: argparse.Namespace, failed: list[str]) -> Iterator[str]:
@@ -118,7 +124,7 @@ def tables(options: argparse.Namespace, failed: list[str]) -> Iterator[str]:
 
         kinds = {path: others.submit(clones.describe, path).result() for path in options.clones}
         yield from map(cells, (HEADER, ["---"] * len(HEADER)))
-        for row, clone in chosen(options):
+        for row, clone in chosen(options, {path: kind[1] for path, kind in kinds.items()}):
             kind, dynamics = kinds.get(clone, ("", ""))
             name = f"{row.name} ({kind})" if kind else row.name
             targets = row.by_dynamics.get(dynamics, row.targets)
@@ -154,7 +160,7 @@ def main() -> None:
         "--busy", action="store_true", help="the machine has other work: one thread, core-seconds"
     )
     options = parser.parse_args()
-    if not any(chosen(options)):
+    if not any(chosen(options, {})):
         parser.error(f"that leaves no row; some need --clones and --data. {names}")
     if options.busy:
         limits = ("OMP", "MKL", "OPENBLAS", "NUMBA")

@@ -124,10 +124,10 @@ def stepping(name: str, copies: int, clone: Any, given: Given) -> Prepare:
 
 
 def evaluating(clone: Any, given: Given) -> Prepare:
-    """The default protocol, scaled down, with its report."""
+    """The protocol with its report, scaled down. The probe gets fewer frames than its share."""
 
     def prepare(windows: int) -> Work:
-        amounts = {"windows": windows, "long_rollouts": windows // 6, "probe_frames": 100 * windows}
+        amounts = {"windows": windows, "long_rollouts": windows // 10, "probe_frames": 15 * windows}
         run = partial(worldclone.evaluate, clone, given.data, out=given.new_folder(), **amounts)
         return Work(run, windows * HORIZON)
 
@@ -193,13 +193,12 @@ def playing(clone: Any, given: Given) -> Prepare:
 
 
 def _row(name: str, setup: Any, *rest: Any, each: Any = None, **options: Any) -> Row:
-    """A row whose `setup` gets the loaded clone. With targets by dynamics, `each` clone runs it."""
+    """A row whose `setup` gets the loaded clone. A main row has targets for `each` dynamics."""
 
     def loaded(given: Given) -> Prepare:
         return setup(worldclone.load(given.clone, "cpu"), given)
 
-    clones = "each" if each else "first"
-    return Row(name, loaded, *rest, by_dynamics=each or {}, clones=clones, **options)
+    return Row(name, loaded, *rest, by_dynamics=each or {}, clones=2 if each else 1, **options)
 
 
 def _survey(**targets: Any) -> dict[str, Targets]:
@@ -209,8 +208,8 @@ def _survey(**targets: Any) -> dict[str, Targets]:
 _data_row = partial(_row, needs_data=True)
 ROLLOUT = ["rollout"]
 ROWS = [
-    Row("load and draw", loading, 1, "loads", ["loading"], Targets(most_first_s=3), clones="each"),
-    Row("inspect clone", inspecting, 1, "calls", ["loading"], clones="first"),
+    Row("load and draw", loading, 1, "loads", ["loading"], Targets(most_first_s=3), clones=2),
+    Row("inspect clone", inspecting, 1, "calls", ["loading"], clones=1),
     _row("clone.save", saving, 1, "files", ["saving"]),
     _data_row("clone.encode", partial(encoding, "encode"), 1, "frames", ["encoding"]),
     _data_row("clone.start", partial(encoding, "start"), 1, "frames", ["encoding"]),
@@ -234,7 +233,7 @@ ROWS = [
         each=_survey(least_rate=3000),
     ),
     _row("World-v0", partial(stepping, WORLD, 1), 50, "steps", ["Memory Maze"]),
-    _data_row("evaluate", evaluating, 3, "frames of windows", ROLLOUT, slow=True),
+    _data_row("evaluate", evaluating, 2, "frames of windows", ROLLOUT, slow=True),
     _data_row("rollout to .gif", partial(filming, "gif"), 20, "frames", ROLLOUT),
     _data_row("rollout to .mp4", partial(filming, "mp4"), 20, "frames", ROLLOUT),
     _data_row("plan", planning, 1, "plans", ["one walk"], each=_survey(most_ms=1000), slow=True),

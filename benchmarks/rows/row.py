@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 GROWTH = 10
 
@@ -50,7 +50,8 @@ class Row:
     slow: bool = False
     """Then the small input runs only once."""
     needs: str | None = None
-    clones: Literal["none", "first", "each"] = "none"
+    clones: int = 0
+    """How many of the given clones run it, besides those that `by_dynamics` names."""
     needs_data: bool = False
 
 

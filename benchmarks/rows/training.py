@@ -102,7 +102,7 @@ ROWS = [
         Row(
             f"train {method}, the autoencoder of fast",
             partial(autoencoder, method),
-            15,
+            10,
             "frames",
             ["training"],
             Targets({"training": 100}),
