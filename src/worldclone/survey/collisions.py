@@ -47,7 +47,7 @@ def fit_clearance(reached: Floats, refused: Floats, reach: float) -> Floats:
         rings, softness = LineFit(rings, points, free).straighten()
     area = _round_corners(as_area(rings), points, free)
     cells = min(MAX_CELLS, int(2 * reach / FINEST_CELL) + 2)
-    field = _correct(_signed_distance(area, reach, cells), points, free, reach, 4 * softness)
+    field = _correct(signed_distance(area, reach, cells), points, free, reach, 4 * softness)
     field[[0, -1]] = field[:, [0, -1]] = -DEPTH
     return field
 
@@ -81,7 +81,7 @@ def _round_corners(area: shapely.Geometry, points: Floats, free: Mask) -> shapel
     return rounded(best(rough * np.linspace(0.85, 1.15, 21)))
 
 
-def _signed_distance(area: shapely.Geometry, reach: float, cells: int) -> Floats:
+def signed_distance(area: shapely.Geometry, reach: float, cells: int) -> Floats:
     ticks = np.linspace(-reach, reach, cells)
     x, y = np.meshgrid(ticks, ticks)
     depth = max(DEPTH, 2 * (ticks[1] - ticks[0]))

@@ -29,20 +29,35 @@ class ContactTraining(Config):
     schedule: Schedule
 
 
-def fit_contacts(
-    model: MomentumDynamics,
-    walks: Walks,
-    poses: Floats,
-    settings: ContactTraining,
-    device: torch.device,
-) -> None:
-    """From `poses` (N, 4), learn what contacts do, and correct the free steps and the walls."""
-    length = min(HISTORY + settings.unroll, int(np.bincount(walks.leg).max()))
-    if length <= HISTORY:
-        return
-    latents, actions = (torch.from_numpy(each).to(device) for each in (poses, walks.actions))
-    firsts = torch.from_numpy(np.flatnonzero(walks.leg[: 1 - length] == walks.leg[length - 1 :]))
+class Stretches:
+    """Of the walks' latents (N, 4): HISTORY to start from, and up to `steps` more."""
 
+    def __init__(self, walks: Walks, latents: Floats, steps: int) -> None:
+        self.latents, self.actions = torch.from_numpy(latents), torch.from_numpy(walks.actions)
+        self.length = length = min(HISTORY + steps, int(np.bincount(walks.leg).max()))
+        whole = walks.leg[: len(walks) + 1 - length] == walks.leg[length - 1 :]
+        self.firsts = torch.from_numpy(np.flatnonzero(whole))
+
+    def error(
+        self, model: MomentumDynamics, clearance: Tensor, firsts: Tensor, steps: int | None = None
+    ) -> Tensor:
+        """Of rollouts between the walls of `clearance`, along the stretches that begin there."""
+        length = self.length if steps is None else min(self.length, HISTORY + steps)
+        known, frames = min(HISTORY, length - 1), firsts[:, None] + torch.arange(length)
+        true, taken = (each[frames].to(clearance.device) for each in (self.latents, self.actions))
+        state, predicted = model.start(true[:, :known], taken[:, 1:known], 0), []
+        for action in taken[:, known:].T:
+            state = model.step_on(clearance, state, action)
+            predicted.append(state["latent"])
+        squares = (torch.stack(predicted, 1) - true[:, known:]).square().unflatten(2, (2, 2))
+        errors = (squares.sum(3) * squares.new_tensor([1, LEVER**2]) + SMALL_ERROR**2).sqrt()
+        return errors.log1p().mean()
+
+
+def fit_contacts(
+    model: MomentumDynamics, stretches: Stretches, settings: ContactTraining, device: torch.device
+) -> None:
+    """Learn what contacts do, and with it correct the free steps and the walls."""
     cells = int(2 * model.spec.reach / SHIFT_CELL) + 2
     walls = nn.ParameterList([torch.zeros(1), torch.zeros(cells * cells)])
     everything = nn.ModuleList([model, walls]).to(device)
@@ -54,17 +69,9 @@ def fit_contacts(
         return model.clearance + shifts[0] + walls[0]
 
     def loss_at(step: int) -> Tensor:
-        span = length if 3 * step >= settings.schedule.steps else min(length, HISTORY + 2)
-        clips = firsts[torch.randint(len(firsts), (settings.clips, 1))] + torch.arange(span)
-        clips = clips.to(device)
-        true, taken, field = latents[clips], actions[clips], clearance()
-        state, predicted = model.start(true[:, :HISTORY], taken[:, 1:HISTORY], 0), []
-        for action in taken[:, HISTORY:].T:
-            state = model.step_on(field, state, action)
-            predicted.append(state["latent"])
-        squares = (torch.stack(predicted, 1) - true[:, HISTORY:]).square().unflatten(2, (2, 2))
-        errors = (squares.sum(3) * squares.new_tensor([1, LEVER**2]) + SMALL_ERROR**2).sqrt()
-        return errors.log1p().mean()
+        firsts = stretches.firsts[torch.randint(len(stretches.firsts), (settings.clips,))]
+        early = 3 * step < settings.schedule.steps
+        return stretches.error(model, clearance(), firsts, 2 if early else None)
 
     rate = settings.schedule.learning_rate
     groups: list[dict[str, Any]] = [

@@ -16,13 +16,23 @@ from worldclone.models.motion import (
     MotionSpec,
 )
 from worldclone.survey.codec import PoseCodec
-from worldclone.survey.collisions import DEPTH, JOLT, TRAVEL, fit_clearance, pushed_back
+from worldclone.survey.collisions import (
+    DEPTH,
+    JOLT,
+    TRAVEL,
+    fit_clearance,
+    pushed_back,
+    signed_distance,
+)
+from worldclone.survey.contacts import Body
 from worldclone.survey.momentum_codec import MomentumCodec
+from worldclone.survey.outlines import as_area
 from worldclone.survey.walks import Poses, Walks
 from worldclone.training.clips import Walk
-from worldclone.training.momentum import ContactTraining, fit_contacts
+from worldclone.training.momentum import ContactTraining, Stretches, fit_contacts
 
 SWEPT_CHECKS = 6
+JUDGED_CLIPS, JUDGED_STEPS = 4000, 8
 BORDER = 3
 """Round the walked area, in steps."""
 
@@ -37,7 +47,7 @@ def train_motion(
     model: MapDynamics
     if isinstance(codec, MomentumCodec):
         model = _sliding(codec, walks, latents, reach)
-        fit_contacts(model, walks, latents, settings, device)
+        fit_contacts(model, Stretches(walks, latents, settings.unroll), settings, device)
     else:
         model = _stepping(codec, walks, latents, reach)
     ticks = np.linspace(-reach, reach, VISIT_CELLS + 1)
@@ -78,20 +88,28 @@ def _stepping(codec: PoseCodec, walks: Walks, latents: Floats, reach: float) -> 
 
 @torch.no_grad()
 def _sliding(codec: MomentumCodec, walks: Walks, latents: Floats, reach: float) -> MomentumDynamics:
-    """Walls stand where steps fell short."""
+    """Walls stand where steps fell short or, if that predicts better, round those in the decoder.
+    The first needs poses that are all but exact."""
     jolts = codec.inertia().jolts(walks, Poses.of_latents(latents))
-    field = _clearance(latents[:, :2], pushed_back(latents[:, :2], jolts[:, :2]), reach)
-    # However deep in a wall the walker finds itself, the field must slope back to open ground.
-    deep = distance_transform_edt(field < 0) * (2 * reach / (len(field) - 1))
-    field = np.where(deep > DEPTH, np.minimum(field, -deep), field)
-    # The walker is pushed out along the field's slope, which a finer grid would only roughen.
-    cells = len(field) // 2
-    model = MomentumDynamics(MomentumSpec(actions=walks.action_count, cells=cells, reach=reach))
-    fine = torch.from_numpy(field - JOLT / 2)[None, None]
-    model.clearance.copy_(F.interpolate(fine, cells, mode="bilinear", align_corners=True)[0])
-    model.pushes.copy_(codec.pushes)
-    model.carry.copy_(codec.carry)
-    return model
+    felt = _clearance(latents[:, :2], pushed_back(latents[:, :2], jolts[:, :2]), reach) - JOLT / 2
+    area = as_area([ring * codec.scene.reach.item() for ring in codec.scene.walls.rings()])
+    seen = signed_distance(area.buffer(-Body(*codec.body.tolist()).radius), reach, len(felt))
+
+    def build(field: Floats) -> MomentumDynamics:
+        # However deep in a wall the walker finds itself, the field must slope back to open ground.
+        deep = distance_transform_edt(field < 0) * (2 * reach / (len(field) - 1))
+        fine = torch.from_numpy(np.where(deep > DEPTH, np.minimum(field, -deep), field))[None, None]
+        # The walker is pushed out along the slope, which a finer grid would only roughen.
+        cells = len(field) // 2
+        model = MomentumDynamics(MomentumSpec(actions=walks.action_count, cells=cells, reach=reach))
+        model.clearance.copy_(F.interpolate(fine, cells, mode="bilinear", align_corners=True)[0])
+        model.pushes.copy_(codec.pushes)
+        model.carry.copy_(codec.carry)
+        return model
+
+    stretches = Stretches(walks, latents, JUDGED_STEPS)
+    some = stretches.firsts[:: 1 + len(stretches.firsts) // JUDGED_CLIPS]
+    return min(build(felt), build(seen), key=lambda m: float(stretches.error(m, m.clearance, some)))
 
 
 def _clearance(reached: Floats, refused: Floats, reach: float) -> Floats:

@@ -19,8 +19,9 @@ FIRST_RETREAT = 0.3
 @torch.no_grad()
 def square_up(draft: Draft, tolerance: float = WALL_TOLERANCE) -> None:
     """Centre the map, turn its walls along the axes, and stand them round the walked area."""
-    turn = -wall_direction(simplify(rings := walked_area(*draft.contacts()), 0.5) or rings)
-    turned = draft.poses.position[draft.usable()] * np.exp(1j * turn)
+    reached, refused = draft.contacts()
+    turn = -wall_direction(simplify(rings := walked_area(reached, refused), 0.5) or rings)
+    turned = reached @ np.array([1, 1j]) * np.exp(1j * turn)
     low, high = (complex(f(turned.real), f(turned.imag)) for f in (np.min, np.max))
     draft.poses = Poses(np.array([-(low + high) / 2]), np.array([turn])).then(draft.poses)
     reach = max((high - low).real, (high - low).imag) / 2 * MAP_MARGIN + 2

@@ -16,6 +16,8 @@ Indices = NDArray[np.int64]
 # For poses, in steps and radians.
 CELL = 0.5
 HEADING_BINS = 64
+SPEEDS = (0.1, 0.35, 0.6)
+"""A walker with momentum is in a new state at each of these, though it has not left its cell."""
 ARRIVED = 0.6
 WALL_MARGIN = 0.5
 """Nearer to a wall, a small error in the start or the map could decide whether a step is taken."""
@@ -99,9 +101,11 @@ class MapSearch:
     def __call__(self, start: CloneState, goal: Place, max_steps: int) -> Actions:
         """The cheapest way to the goal; if there is none, to where it is nearest."""
         tree = Tree(self.clone, start)
-        bins = self._heading_bins(start.latent, tree.children(start).latent)
-        seen = np.zeros((*self.cells, bins), bool)
-        seen.flat[self._keys(start.latent, bins)] = True
+        bins = HEADING_BINS
+        if "velocity" not in start.tensors:
+            bins = self._heading_bins(start.latent, tree.children(start).latent)
+        seen = np.zeros((len(SPEEDS) + 1, *self.cells, bins), bool)
+        seen.flat[self._keys(start, bins)] = True
         # The open states, with the cost and the length of the way to each.
         states, (nodes, costs, lengths) = start, np.zeros((3, 1), int)
         while len(nodes):
@@ -115,7 +119,7 @@ class MapSearch:
             length = lengths[due].repeat(len(tree.choices)) + 1
             risks = self._risks(latents) * (latents[:, :2] != before[:, :2]).any(1)
             safest_first = np.argsort(risks, kind="stable")
-            keys, rows = np.unique(self._keys(latents, bins)[safest_first], return_index=True)
+            keys, rows = np.unique(self._keys(children, bins)[safest_first], return_index=True)
             new = ~seen.flat[keys] & (length[safest_first[rows]] <= max_steps)
             seen.flat[keys[new]], rows = True, safest_first[rows[new]]
             states = CloneState.join([states[~due], children[rows]])
@@ -130,10 +134,14 @@ class MapSearch:
         smallest = turns[turns > np.pi / HEADING_BINS / 4].min(initial=np.pi / 2)
         return int(min(2 * np.pi / smallest, 8 * HEADING_BINS)) + 2
 
-    def _keys(self, latents: Floats, bins: int) -> Indices:
+    def _keys(self, states: CloneState, bins: int) -> Indices:
+        latents, speed = states.latent, np.zeros(len(states), int)
+        if "velocity" in states.tensors:
+            speed = np.digitize(states.tensors["velocity"][:, :2].norm(dim=1).cpu(), SPEEDS)
         x, y = ((latents[:, :2] - self.chart.origin) / CELL).astype(int).T
         heading = (np.arctan2(latents[:, 3], latents[:, 2]) / (2 * np.pi) % 1 * bins).astype(int)
-        return np.ravel_multi_index((x, y, heading), (*self.cells, bins), mode="clip")
+        shape = len(SPEEDS) + 1, *self.cells, bins
+        return np.ravel_multi_index((speed, x, y, heading), shape, mode="clip")
 
     def _risks(self, latents: Floats) -> Indices:
         cells = (latents[:, :2] - self.chart.origin) / self.chart.cell - 0.5

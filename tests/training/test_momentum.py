@@ -1,0 +1,125 @@
+"""The pose methods on a small maze in which the walker coasts and slides."""
+
+import cmath
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from worldclone import evaluate, export, load, train
+from worldclone.apps.planning.search import Place, map_search
+from worldclone.data.episode import Episode
+from worldclone.data.writer import write_recording
+from worldclone.worlds import make_world
+
+SPEED, TURN = 0.3, math.radians(24)
+KEPT_SPEED, KEPT_TURN = 0.6, 0.5
+PUSHES = [(0, -1), (0, 1), (1, 0)]
+
+
+def coasting(episodes, steps, seed):
+    world, rng = make_world("maze3", size=16), np.random.default_rng(seed)
+    for _ in range(episodes):
+        world.reset(rng)
+        place, heading, velocity, spin = complex(*world.pose[:2]), world.pose.heading, 0j, 0.0
+        poses, actions, run = [(place.real, place.imag, heading)], [], []
+        for _ in range(steps):
+            stuck = actions[-2:] == [2, 2] and abs(velocity) < SPEED / 2
+            if stuck or not run:
+                action = rng.integers(2) if stuck or rng.random() < 0.3 else 2
+                run = [action] * rng.integers(1, 5) + [2]
+            actions.append(run.pop(0))
+            ahead, left = PUSHES[actions[-1]]
+            spin = KEPT_TURN * spin + (1 - KEPT_TURN) * TURN * left
+            velocity = KEPT_SPEED * velocity + (1 - KEPT_SPEED) * cmath.rect(SPEED * ahead, heading)
+            start, heading = place, heading + spin
+            for part in [velocity.real / 20, 1j * velocity.imag / 20] * 20:
+                place += part * world.floor.fits((place + part).real, (place + part).imag)
+            velocity = place - start
+            poses.append((place.real, place.imag, heading))
+        yield Episode(world.render(np.float32(poses)), np.array(actions), np.float32(poses))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("momentum")
+
+
+@pytest.fixture(scope="module")
+def data(folder):
+    return write_recording(folder / "data", coasting(40, 200, 0))
+
+
+@pytest.fixture(scope="module")
+def unseen(folder):
+    return write_recording(folder / "unseen", coasting(4, 80, 1))
+
+
+@pytest.fixture(scope="module")
+def clone(data, folder):
+    blind = write_recording(folder / "blind", (replace(e, poses=None) for e in data))
+    train(blind, folder / "survey", method="survey", preset="tiny")
+    return load(folder / "survey")
+
+
+def measure(clone, unseen, probe_frames=0):
+    results = evaluate(clone, unseen, windows=8, long_rollouts=0, probe_frames=probe_frames)
+    [own] = results["clones"]
+    return own["rollout_mse"]["median"] / results["baselines"]["mean_frame"]["mean"], own
+
+
+def test_the_survey_finds_the_momentum(clone, unseen):
+    found = clone.info.notes["survey"]
+    assert found["momentum"]
+    assert found["explained"] > 0.75
+    assert np.allclose([m["turn_degrees"] for m in found["motions"]], [-24, 24, 0], atol=1.5)
+    share, results = measure(clone, unseen, probe_frames=200)
+    assert share < 0.25
+    assert results["position_error"]["median"] < 0.25
+
+
+def test_the_oracle_finds_the_physics(data, unseen, folder):
+    oracle = train(data, folder / "oracle", method="oracle", preset="tiny")
+    assert np.allclose(oracle.codec.carry[:2], [KEPT_SPEED, 0], atol=0.03)
+    assert measure(oracle, unseen)[0] < 0.15
+
+
+def test_the_encoder_is_causal(clone, unseen):
+    frames, actions = unseen[0].frames[None, :24], unseen[0].actions[None, :23]
+    latents = clone.encode(frames, actions)
+    for count in (1, 2, 9):
+        early = clone.encode(frames[:, :count], actions[:, : count - 1])
+        assert np.allclose(early, latents[:, :count], atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 2, 15])
+def test_a_start_draws_the_last_frame(clone, unseen, count):
+    frames, actions = unseen[1].frames[None, :count], unseen[1].actions[None, : count - 1]
+    drawn = clone.decode(clone.start(frames, actions))
+    assert np.square((drawn / 1.0 - frames[:, -1]) / 127.5).mean() < 0.02
+
+
+def test_confidence_falls_on_frames_of_another_world(clone, unseen):
+    frames, actions = unseen[1].frames[None, :15], unseen[1].actions[None, :14]
+    assert clone.confidence(255 - frames, actions)[0] < clone.confidence(frames, actions)[0] / 4
+
+
+def test_the_walker_never_leaves_the_map(clone):
+    actions = np.random.default_rng(0).choice(3, (64, 600), p=[0.1, 0.1, 0.8])
+    positions = clone.run(clone.spawn(64), actions)[0][..., :2]
+    extent = clone.codec.view_poses[:, :2].abs().amax(0).cpu().numpy()
+    assert (np.abs(positions).max((0, 1)) < extent + 1).all()
+
+
+def test_a_way_is_found_from_rest_to_the_far_side(clone):
+    start = clone.run(clone.spawn(1), np.zeros((1, 12), int))[1]
+    places = clone.spawn(64).latent[:, :2]
+    goal = Place(places[np.linalg.norm(places - start.latent[:, :2], axis=1).argmax()])
+    way = map_search(clone)(start, goal, 200)
+    assert goal.gaps(clone.run(start, way[None])[1].latent) < 1
+
+
+def test_the_exported_step_has_the_velocity(clone, folder):
+    assert export(clone, folder / "onnx", starts=4)["max_difference_grey_levels"] <= 1
+    assert "state_velocity" in np.load(folder / "onnx" / "starts.npz")
