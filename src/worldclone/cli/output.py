@@ -70,7 +70,10 @@ def show_plan(plan: dict[str, Any]) -> None:
 
 def show_trials(results: dict[str, Any]) -> None:
     console.print(
-        "Reached {reached:.1%} of {trials} goals within half a cell.\n"
+        "Reached {reached:.1%} of {trials} goals within half a cell, "
+        "and {reached_same_view:.1%} if a place with an identical view counts.\n"
+        "{ambiguous:.1%} of the goals have such a twin, "
+        "so no planner can expect more than {best_possible:.1%}.\n"
         "Medians: {median_distance_cells:.2f} cells from the goal, {median_steps:.0f} steps, "
         "{median_planning_seconds:.2f} s of planning.".format(**results)
     )
