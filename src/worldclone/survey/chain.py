@@ -79,11 +79,11 @@ class Chain:
     def solve(self, fixes: Fixes, coupling: Callable[[Floats], Floats] | None = None) -> Floats:
         """(N, 3): the best change. `coupling` multiplies a change (N, 3) by what the normal matrix
         has outside the bands."""
-        bands, pulls = self.bands.copy(), (self.pulls + fixes.pulls).flatten()
+        blocks, pulls = self.bands.copy(), (self.pulls + fixes.pulls).flatten()
         for axis in range(3):
-            bands[:, axis, : 3 - axis] += fixes.information[:, axis, axis:]
-        bands[:, :, 0] += 1e-4 + 1e-9 * bands[:, :, 0]  # a leg that nothing fixes stays where it is
-        bands = bands.reshape(-1, SPAN).T
+            blocks[:, axis, : 3 - axis] += fixes.information[:, axis, axis:]
+        blocks[:, :, 0] += 1e-4 + 1e-9 * blocks[:, :, 0]  # a leg that nothing fixes stays put
+        bands = blocks.reshape(-1, SPAN).T
         factor = cholesky_banded(bands, lower=True, check_finite=False), True
 
         def divide(x: Floats) -> Floats:

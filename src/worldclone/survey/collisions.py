@@ -25,6 +25,8 @@ DEPTH = 0.5
 """The field is exact this far from a wall, and constant beyond."""
 BUMP = 0.2
 """The width of a local correction."""
+DENSE = 0.25
+"""Where the reached points lie farther apart, the outline wanders more and the poses are looser."""
 TRAVEL = 0.1
 """A shorter step is a turn on the spot, which tells nothing of walls."""
 JOLT = 0.1
@@ -42,8 +44,11 @@ def fit_clearance(reached: Floats, refused: Floats, reach: float) -> Floats:
     rings = simplify(rings, max(0.2, 0.8 * spacing(reached))) or rings
     rings, softness = LineFit(rings, points, free).straighten()
     # Where contacts are few the outline wanders. Keep only the corners that some point calls for.
-    for slack in (0.06, 0.03):
-        rings = simplify(simplify(rings, 0.03) or rings, 1.5, _veto(points, free, slack))
+    sparseness = max(1.0, spacing(reached) / DENSE)
+    for slack in (0.06 * sparseness, 0.03 * sparseness):
+        rings = simplify(
+            simplify(rings, 0.03) or rings, 1.5 * sparseness, _veto(points, free, slack)
+        )
         rings, softness = LineFit(rings, points, free).straighten()
     area = _round_corners(as_area(rings), points, free)
     cells = min(MAX_CELLS, int(2 * reach / FINEST_CELL) + 2)
