@@ -13,12 +13,15 @@ HISTORY = 3
 """The actions that a step depends on, its own included. Earlier ones act through the velocity."""
 TOUCH = 0.15
 """Within about this many steps of a wall, the contact network has a say."""
+SHIFT_CELL = 1.0
+"""In steps."""
 CONTACT_INPUTS = 16
 CONTACT_UNITS = (0.2, 0.2, 0.05)
 """The usual size of its corrections: ahead and to the left in steps, and the turn in radians."""
 
 
 class MomentumSpec(MapSpec):
+    reach: float = Field(gt=0, le=2048)
     substeps: int = Field(default=3, ge=1, le=16)
     """A step is taken in this many parts, so that it cannot pass through a thin wall."""
     width: PositiveInt = 96
@@ -43,6 +46,10 @@ class MomentumDynamics(MapDynamics):
         self.pushes = nn.Parameter(torch.zeros((spec.actions + 1) ** HISTORY, 3))
         # The shares kept of the last stride, on the ground and by the walker, and of its turn.
         self.carry = nn.Parameter(torch.zeros(3))
+        # What training adds to the clearance: everywhere, and from place to place.
+        cells = int(2 * spec.reach / SHIFT_CELL) + 2
+        self.shift = nn.Parameter(torch.zeros(1))
+        self.shifts = nn.Parameter(torch.zeros(1, cells, cells))
         self.contact = nn.Sequential(
             nn.Linear(CONTACT_INPUTS + HISTORY * (spec.actions + 1), spec.width),
             nn.SiLU(),
@@ -66,10 +73,6 @@ class MomentumDynamics(MapDynamics):
         return {"latent": latent, "velocity": velocity, "recent": recent}
 
     def step(self, state: State, action: Tensor) -> State:
-        return self.step_on(self.clearance, state, action)
-
-    def step_on(self, clearance: Tensor, state: State, action: Tensor) -> State:
-        """`step` between other walls, such as those that training is still moving."""
         start, facing = state["latent"].split(2, 1)
         history, kinds = torch.cat([action[:, None], state["recent"]], 1), self.spec.actions + 1
         row = (history * kinds ** torch.arange(HISTORY, device=action.device)).sum(1)
@@ -81,7 +84,7 @@ class MomentumDynamics(MapDynamics):
         part = _turned(free[:, :2], facing) / self.spec.substeps
         position, nearest, walls = start, [], []
         for _ in range(self.spec.substeps):
-            position, distance, normal = self._keep_out(clearance, position + part)
+            position, distance, normal = self._keep_out(position + part)
             nearest.append(distance)
             walls.append(torch.cat([distance / TOUCH, _unturned(normal, facing)], 1))
         slid = _unturned(position - start, facing)
@@ -90,19 +93,18 @@ class MomentumDynamics(MapDynamics):
         taken = history[..., None] == torch.arange(kinds, device=action.device)
         touch = torch.sigmoid(4 - 4 * torch.cat(nearest, 1).amin(1, keepdim=True) / TOUCH)
         extra = touch * self.units * self.contact(torch.cat([*seen, taken.flatten(1).float()], 1))
-        position, _, _ = self._keep_out(clearance, position + _turned(extra[:, :2], facing), TOUCH)
+        position, _, _ = self._keep_out(position + _turned(extra[:, :2], facing), TOUCH)
 
         turn = free[:, 2:] + extra[:, 2:]
         latent = torch.cat([position, F.normalize(_turned(_unit(turn), facing), dim=1)], 1)
         velocity = torch.cat([_unturned(position - start, facing), turn], 1)
         return {"latent": latent, "velocity": velocity, "recent": history[:, :-1]}
 
-    def _keep_out(
-        self, clearance: Tensor, position: Tensor, give: float = 0.0
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _keep_out(self, position: Tensor, give: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
         """(B, 2) → the nearest place at most `give` inside a wall, the distance (B, 1) that
         `position` had from the wall, and the wall's normal (B, 2)."""
-        values = sample(clearance, position / self.spec.reach + self.probes)[0].T
+        points = position / self.spec.reach + self.probes
+        values = (sample(self.clearance, points) + sample(self.shifts, points))[0].T + self.shift
         cell = 2 * self.spec.reach / (self.spec.cells - 1)
         slope = (values[:, :2] - values[:, 2:]) / cell
         normal = slope * (slope.square().sum(1, keepdim=True) + 0.01).rsqrt()

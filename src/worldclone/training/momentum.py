@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY, MomentumDynamics
@@ -14,8 +13,6 @@ from worldclone.models.parts import Config
 from worldclone.survey.walks import Walks
 from worldclone.training.loop import Schedule, fit
 
-SHIFT_CELL = 1.0
-"""In steps: the walls move together over about this length."""
 LEVER = 4.0
 """An error of a radian counts as this many steps."""
 SMALL_ERROR = 0.05
@@ -38,16 +35,14 @@ class Stretches:
         whole = walks.leg[: len(walks) + 1 - length] == walks.leg[length - 1 :]
         self.firsts = torch.from_numpy(np.flatnonzero(whole))
 
-    def error(
-        self, model: MomentumDynamics, clearance: Tensor, firsts: Tensor, steps: int | None = None
-    ) -> Tensor:
-        """Of rollouts between the walls of `clearance`, along the stretches that begin there."""
+    def error(self, model: MomentumDynamics, firsts: Tensor, steps: int | None = None) -> Tensor:
+        """Of rollouts along the stretches that begin there."""
         length = self.length if steps is None else min(self.length, HISTORY + steps)
         known, frames = min(HISTORY, length - 1), firsts[:, None] + torch.arange(length)
-        true, taken = (each[frames].to(clearance.device) for each in (self.latents, self.actions))
+        true, taken = (each[frames].to(model.carry.device) for each in (self.latents, self.actions))
         state, predicted = model.start(true[:, :known], taken[:, 1:known], 0), []
         for action in taken[:, known:].T:
-            state = model.step_on(clearance, state, action)
+            state = model.step(state, action)
             predicted.append(state["latent"])
         squares = (torch.stack(predicted, 1) - true[:, known:]).square().unflatten(2, (2, 2))
         errors = (squares.sum(3) * squares.new_tensor([1, LEVER**2]) + SMALL_ERROR**2).sqrt()
@@ -58,28 +53,17 @@ def fit_contacts(
     model: MomentumDynamics, stretches: Stretches, settings: ContactTraining, device: torch.device
 ) -> None:
     """Learn what contacts do, and with it correct the free steps and the walls."""
-    cells = int(2 * model.spec.reach / SHIFT_CELL) + 2
-    walls = nn.ParameterList([torch.zeros(1), torch.zeros(cells * cells)])
-    everything = nn.ModuleList([model, walls]).to(device)
-
-    def clearance() -> Tensor:
-        shifts = F.interpolate(
-            walls[1].view(1, 1, cells, cells), model.spec.cells, mode="bilinear", align_corners=True
-        )
-        return model.clearance + shifts[0] + walls[0]
 
     def loss_at(step: int) -> Tensor:
         firsts = stretches.firsts[torch.randint(len(stretches.firsts), (settings.clips,))]
-        early = 3 * step < settings.schedule.steps
-        return stretches.error(model, clearance(), firsts, 2 if early else None)
+        return stretches.error(model, firsts, 2 if 3 * step < settings.schedule.steps else None)
 
+    model.to(device)
     rate = settings.schedule.learning_rate
     groups: list[dict[str, Any]] = [
         {"params": model.contact.parameters()},
         {"params": [model.pushes, model.carry], "lr": rate * 0.01},
-        {"params": walls.parameters(), "lr": rate * 0.1},
+        {"params": [model.shift, model.shifts], "lr": rate * 0.1},
     ]
-    fit("contacts", everything, loss_at, settings.schedule, groups)
-    with torch.no_grad():
-        model.clearance.copy_(clearance())
+    fit("contacts", model, loss_at, settings.schedule, groups)
     model.cpu()

@@ -109,7 +109,7 @@ def _sliding(codec: MomentumCodec, walks: Walks, latents: Floats, reach: float) 
 
     stretches = Stretches(walks, latents, JUDGED_STEPS)
     some = stretches.firsts[:: 1 + len(stretches.firsts) // JUDGED_CLIPS]
-    return min(build(felt), build(seen), key=lambda m: float(stretches.error(m, m.clearance, some)))
+    return min(build(felt), build(seen), key=lambda m: float(stretches.error(m, some)))
 
 
 def _clearance(reached: Floats, refused: Floats, reach: float) -> Floats:
