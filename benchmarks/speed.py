@@ -46,7 +46,7 @@ def measure(name: str, given: Given) -> list[Timing]:
     row = ROWS[name]
     prepare = row.setup(given)
     timings = []
-    for size in (row.small, *(() if row.slow else (row.small,)), row.small * GROWTH):
+    for size in [row.small] * (0 if row.fixed else 1 if row.slow else 2) + [row.small * GROWTH]:
         work = prepare(size)
         start = timing.now()
         result = work.run()
@@ -72,7 +72,7 @@ def line(row: Row, targets: Targets, given: Given, baseline: Callable[[str], flo
         fresh(data.INPUTS[row.needs], given.inputs / row.needs)
     began = 0 if timing.BUSY in os.environ else timing.now()
     timings = fresh(measure, row.name, given)
-    first_s, (small, large) = timings[0].ended - began, timings[-2:]
+    first_s, (small, large) = timings[0].ended - began, (timings * 2)[-2:]
     rate = large.amount / large.seconds
     ratios = {name: rate / baseline(name) for name in row.baselines}
     goals = {f"≥ {n:g} × {name}": ratios[name] >= n for name, n in targets.ratios.items()}

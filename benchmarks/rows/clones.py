@@ -161,7 +161,6 @@ def navigating(clone: Any, given: Given) -> Prepare:
 
 
 def exporting(clone: Any, given: Given) -> Prepare:
-    """The start states grow."""
     return lambda starts: Work(
         partial(worldclone.export, clone, given.new_folder(), starts=starts), 1
     )
@@ -239,5 +238,5 @@ ROWS = [
     _data_row("plan", planning, 1, "plans", ["one walk"], each=_survey(most_ms=1000), slow=True),
     _row("navigate", navigating, 1, "trials", ["one walk"], slow=True),
     _row("play", playing, 3, "key presses", ROLLOUT, each=_survey(most_ms=30), slow=True),
-    _row("export", exporting, 64, "export", ["exporting"], slow=True),
+    _row("export", exporting, 64, "export", ["exporting"], fixed=True),
 ]  # fmt: skip

@@ -49,6 +49,8 @@ class Row:
     """In the place of `targets`, for a clone with such dynamics."""
     slow: bool = False
     """Then the small input runs only once."""
+    fixed: bool = False
+    """Then the work does not grow with its input, and only the larger one runs."""
     needs: str | None = None
     clones: int = 0
     """How many of the given clones run it, besides those that `by_dynamics` names."""
