@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from worldclone.models.scene import decoder
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape, Texture
 from worldclone.models.scene.walls import Walls, sweep, try_all
 
@@ -40,6 +41,15 @@ def test_frames_are_the_pictures_that_training_fits(scene):
         assert pictures.std() > 10
         assert (scene.frames(poses) - pictures.clamp(0, 255)).abs().max() < 0.55
         scene.camera.horizon += 0.1  # what is kept between calls must follow
+
+
+def test_drawing_on_a_second_core_changes_no_pixel(scene, monkeypatch):
+    monkeypatch.setattr(decoder, "PIECE_PIXELS", 1000)
+    poses, frames = torch.rand(15, 3) * 2 - 1, []
+    for threads in (1, 2):
+        monkeypatch.setattr(torch, "get_num_threads", lambda count=threads: count)
+        frames.append(scene.frames(poses))
+    assert torch.equal(*frames)
 
 
 def test_poses_far_off_the_map_are_drawn_without_harm(scene):

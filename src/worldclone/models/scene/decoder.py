@@ -6,6 +6,9 @@ then paints over each column whatever the geometry cannot express. In a world th
 walls, a volume takes the place of both the walls and the veil.
 """
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +81,20 @@ def rows_of(height: int, count: int, phases: Tensor | float = 0.5) -> Tensor:
     """At most `count` evenly spread pixel rows; `phases` from 0 to 1 picks within each stretch."""
     count = min(count, height)
     return ((torch.arange(count) + phases) * (height / count)).long().clamp(max=height - 1)
+
+
+def _perform(jobs: Iterator[Callable[[], None]], overlap: bool) -> None:
+    """With `overlap`, another core does each job while this one prepares the next."""
+    if not overlap:
+        for job in jobs:
+            job()
+        return
+    with ThreadPoolExecutor(1) as other:
+        running = other.submit(next(jobs))
+        for job in jobs:
+            running.result()
+            running = other.submit(job)
+        running.result()
 
 
 def _arrays(*tensors: Tensor) -> tuple[Any, ...]:
@@ -202,10 +219,13 @@ class SceneDecoder(nn.Module):
         view, lens = self._still_view()
         out = torch.empty(len(poses), *self.size, 3, dtype=torch.uint8, device=poses.device)
         count = max(1, PIECE_PIXELS // (self.size[0] * self.size[1]))
-        for part, target in zip(poses.split(count), out.split(count), strict=True):
-            if poses.is_cpu and self.volume is None:
-                pixels.draw(lens, self._surfaces(), self._sights(part, view), target.numpy())
-            else:
+        pieces = zip(poses.split(count), out.split(count), strict=True)
+        if poses.is_cpu and self.volume is None:
+            draw = partial(pixels.draw, lens, self._surfaces())
+            jobs = (partial(draw, self._sights(part, view), to.numpy()) for part, to in pieces)
+            _perform(jobs, overlap=len(poses) > count and torch.get_num_threads() > 1)
+        else:
+            for part, target in pieces:
                 target.copy_(self._bytes(part, view))
         return out
 
