@@ -100,4 +100,4 @@ class Autoencoder(Codec):
 
 
 def _to_bytes(frames: Tensor) -> Tensor:
-    return ((frames + 1) * 127.5).round().clamp(0, 255).to(torch.uint8)
+    return (frames + 1).mul_(127.5).round_().clamp_(0, 255).to(torch.uint8)

@@ -110,7 +110,10 @@ class Facades:
 
 def _pattern(grey: Tensor, seen: Tensor) -> Tensor:
     """(K, h, w) twice → the brightness less its surroundings', and zero where nothing is seen."""
-    total, share = F.avg_pool2d(torch.stack([grey * seen, seen]), SHADING, 1, SHADING // 2)
+    # With K last in memory, and down before across, the same box takes a fraction of the time.
+    both = torch.stack([grey * seen, seen]).contiguous(memory_format=torch.channels_last)
+    down = F.avg_pool2d(both, (SHADING, 1), 1, (SHADING // 2, 0))
+    total, share = F.avg_pool2d(down, (1, SHADING), 1, (0, SHADING // 2))
     return (grey - total / share.clamp(min=1e-6)) * seen
 
 

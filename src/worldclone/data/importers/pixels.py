@@ -78,7 +78,9 @@ def to_rgb(source: object, piece: NDArray[Any], span: Span | None) -> Frames:
         scaled = np.multiply(piece, gain, dtype=np.float32)
         scaled += 0.5 - bottom * gain  # the half turns cutting off into rounding
         piece = scaled.clip(0, 255, out=scaled).astype(np.uint8)
-    return np.broadcast_to(piece, (*piece.shape[:3], 3))
+    rgb = np.broadcast_to(piece, (*piece.shape[:3], 3))
+    # NumPy copies plane by plane much faster than in runs of three bytes.
+    return rgb if rgb.flags.c_contiguous else np.stack([rgb[..., c] for c in range(3)], 3)
 
 
 def _channel_axis(shape: tuple[int, ...]) -> int | None:
