@@ -10,6 +10,7 @@ import torch._dynamo  # which an optimiser imports on first use, and so would ev
 from threadpoolctl import threadpool_limits
 
 from worldclone import record
+from worldclone.training.corpus import Corpus
 
 PATIENCE_S = 300
 
@@ -40,6 +41,15 @@ def fork():
     if torch.accelerator.is_available():
         pytest.skip("a fork cannot use an accelerator: hide it to run this test")
     return Fork
+
+
+@pytest.fixture
+def brief_survey(monkeypatch):
+    """Options for a survey of a few steps. Nothing is held out, or it would try every route."""
+    monkeypatch.setattr(Corpus, "held_out", lambda self: [])
+    rounds = {"rounds": 2, "frames": 12, "schedule": {"steps": 16}}
+    config = {"survey": {"flat": rounds, "textured": rounds}}
+    return {"method": "survey", "preset": "tiny", "config": config, "check": False}
 
 
 @pytest.fixture(scope="session")

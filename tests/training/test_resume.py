@@ -75,13 +75,10 @@ def test_kills_in_every_latent_stage_change_no_bit(fork, toy, tmp_path, monkeypa
     assert len(worldclone.load(tmp_path / "broken").info.episodes) < len(data)
 
 
-def test_kills_in_the_stages_of_the_survey_change_no_bit(fork, small_maze, tmp_path, monkeypatch):
+def test_kills_in_a_survey_change_no_bit(fork, small_maze, brief_survey, tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "INTERVAL_S", 0.02)
     monkeypatch.setattr(journal, "MAX_SAVING_SHARE", 0.3)
-    rounds = {"rounds": 2, "schedule": {"steps": 30}}
-    config = {"survey": {"flat": rounds, "textured": rounds}}
-    options = {"method": "survey", "preset": "tiny", "config": config, "check": False}
-    assert_kills_change_nothing(fork, small_maze, tmp_path, ("walls", "textures"), options)
+    assert_kills_change_nothing(fork, small_maze, tmp_path, ("walls", "textures"), brief_survey)
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])

@@ -149,13 +149,9 @@ def test_two_nodes_train_stop_and_go_on_with_no_shared_folder(both, toy, tmp_pat
     assert not list(tmp_path.glob("*broken-1"))
 
 
-def test_two_nodes_come_to_the_same_survey(both, small_maze, tmp_path):
-    rounds = {"rounds": 2, "schedule": {"steps": 20}}
-    config = {"survey": {"flat": rounds, "textured": rounds}}
-    options = {"method": "survey", "preset": "tiny", "config": config, "check": False}
-
+def test_two_nodes_come_to_the_same_survey(both, small_maze, brief_survey, tmp_path):
     def work(rank):
-        worldclone.train(small_maze, tmp_path / "run", **options).save(tmp_path / str(rank))
+        worldclone.train(small_maze, tmp_path / "run", **brief_survey).save(tmp_path / str(rank))
 
     assert both(work) == [0, 0]
     assert (tmp_path / "0").read_bytes() == (tmp_path / "1").read_bytes()
