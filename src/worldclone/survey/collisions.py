@@ -8,7 +8,6 @@ from scipy.spatial import KDTree
 from worldclone.data.episode import Floats
 from worldclone.survey.lines import LineFit
 from worldclone.survey.outlines import (
-    Rings,
     Veto,
     as_area,
     signed_area,
