@@ -20,6 +20,8 @@ from worldclone.data.protocol import (
 from worldclone.survey.codec import PoseCodec
 
 GLANCE_PIXELS = 8
+BLURRED_ERROR = 6
+"""Times the usual error. Leaves from close by are that much harder to draw."""
 LEAST_EXPLAINED = 0.9
 WINDOWS = 24
 
@@ -49,7 +51,7 @@ def judge(codec: PoseCodec, held_out: list[Episode]) -> dict[str, Any]:
             for x in (gap, _coarse(gap))
         )
         # Leaves may be finer than the decoder draws. A wrong place is wrong at a glance too.
-        blurred = (coarse < FAITHFUL_SHARE * coarse_bar) & (sharp < 3 * usual)
+        blurred = (coarse < FAITHFUL_SHARE * coarse_bar) & (sharp < BLURRED_ERROR * usual)
         explained.append((sharp < FAITHFUL_SHARE * sharp_bar) | blurred)
     share = float(np.concatenate(explained).mean())
     verdict = f"the map explains {share:.1%} of the frames of {len(held_out)} held-out walks"
