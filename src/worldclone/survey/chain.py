@@ -50,14 +50,15 @@ class Jolts(NamedTuple):
     """(N, 3, 3), or (3, 3) for all. Strides and turns are independent."""
     mean: Floats | float = 0.0
     """(N, 3)."""
+    freedom: float = FREEDOM
 
     def certainty(self, found: Floats) -> Floats:
         """(N, 3, 3): the information in each step, less where the jolt `found` is unusual."""
-        missed = found - self.mean
+        missed, nu = found - self.mean, self.freedom
         information = np.linalg.inv(self.covariance) * np.ones((len(found), 1, 1))
         squares = missed * Fixes(information, missed).felt(missed)
-        information[:, :2] *= ((FREEDOM + 2) / (FREEDOM + squares[:, :2].sum(1)))[:, None, None]
-        information[:, 2, 2] *= (FREEDOM + 1) / (FREEDOM + squares[:, 2])
+        information[:, :2] *= ((nu + 2) / (nu + squares[:, :2].sum(1)))[:, None, None]
+        information[:, 2, 2] *= (nu + 1) / (nu + squares[:, 2])
         return information
 
 

@@ -5,17 +5,19 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY
-from worldclone.models.scene.decoder import SceneDecoder
 from worldclone.survey.chain import Chain, Fixes, bounded
 from worldclone.survey.contacts import Body, Contacts, corners_of
 from worldclone.survey.inertia import Inertia
-from worldclone.survey.locator import FITTING, SHARPNESS, Bank, Usual
+from worldclone.survey.locator import FITTING, SHARPNESS, SURE, Locator
 from worldclone.survey.polishing import Sketch
+from worldclone.survey.sifting import contrast
 from worldclone.survey.sightings import probes_at, strip_fixes
 from worldclone.survey.trails import find_trails
 from worldclone.survey.walks import Indices, Poses, Walks
 
 TRAILS = 4
+SEEDS, SEED_FIRMNESS = 2, 30.0
+"""Further trails for a frame that is searched for, and its pose's weight against a view's."""
 SKETCH_ROWS, SKETCH_COLUMNS = 32, 32
 # Each round's spread of a free stride, in steps. Its slopes are taken over half as many radians.
 BY_VIEWS = (0.5, 0.3, 0.15, 0.1)
@@ -26,6 +28,8 @@ VIEW_RADIANS = 0.08
 """The usual error of a view that looks alike."""
 HELD = np.array([0.03, 0.03, 0.004])
 """The error of a pose that has been found."""
+FREEDOM = 30
+"""Of the jolts. Repeating textures would tear a path that gave way as easily as in training."""
 RIVAL = 1.5
 """A trail with more than this many times the best one's error is not finished."""
 TEAR = 1.0
@@ -33,10 +37,9 @@ TEAR = 1.0
 
 
 class Follower:
-    def __init__(
-        self, scene: SceneDecoder, bank: Bank, usual: Usual, inertia: Inertia, body: Body
-    ) -> None:
-        self.scene, self.bank, self.usual = scene, bank, usual
+    def __init__(self, locator: Locator, inertia: Inertia, body: Body) -> None:
+        self.locator, self.bank, self.usual = locator, locator.bank, locator.usual
+        self.scene = scene = locator.scene
         self.inertia, self.body, self.walls = inertia, body, corners_of(scene)
         self.sketch = Sketch(scene, SKETCH_ROWS, SKETCH_COLUMNS)
 
@@ -44,16 +47,13 @@ class Follower:
         """Frames (C, H, W, 3), actions (C-1,) → the paths (K, C) that they fit, best first, and the
         confidence in each."""
         free = self.inertia.coast(self._walks(actions, 1))
-        trails, anchors = find_trails(features, self.bank, free, TRAILS)
-        views = trails.table()
-        spreads = np.array([self.bank.noise, self.bank.noise, VIEW_RADIANS])
-        for spread in BY_VIEWS:
-            gaps = trails.gap_to(Poses.of(views))
-            weights = (anchors + 0.01)[..., None] / (spreads**2 + gaps**2 / 3)
-            fixes = Fixes(weights.reshape(-1, 3, 1) * np.eye(3), (weights * gaps).reshape(-1, 3))
-            trails, _ = self._solve(trails, actions, fixes, spread)
-
-        trails, errors = self._refine(trails, actions, frames, SORTING)
+        trails, errors = self._track(
+            *find_trails(features, self.bank, free, TRAILS), actions, frames
+        )
+        if errors.min() > SURE * self.usual.error(frames):
+            others, more = self._track(*self._seeds(frames, features, free), actions, frames)
+            trails = Poses.of(np.concatenate([trails.table(), others.table()]))
+            errors = np.append(errors, more)
         rivals = errors < RIVAL * errors.min()
         table = trails.table()
         finished, errors[rivals] = self._refine(trails.at(rivals), actions, frames, FINISHING)
@@ -78,6 +78,30 @@ class Follower:
         poses, _ = self._solve(poses, actions, _held(len(table)), EXTENDING[0])
         poses, errors = self._refine(poses, actions, frame[None], EXTENDING)
         return poses.table()[0, -1], bool(errors[0] < FITTING * self.usual.error(frame[None]))
+
+    def _seeds(self, frames: Tensor, features: Tensor, free: Poses) -> tuple[Poses, Floats]:
+        """Trails that rest on one frame each, which the locator has searched for by itself."""
+        tables, anchors, rest = [], [], Poses(np.zeros(1, complex), np.zeros(1))
+        for t in sorted({len(frames) - 1, int(contrast(frames).argmax())}):
+            own = slice(t, t + 1)
+            places, _ = self.locator.locate(frames[own], features[own], rest, rounds=0)
+            for x, y, heading in places.table()[:SEEDS]:
+                headings = heading + free.heading - free.heading[t]
+                tables.append(Poses(np.full(len(frames), x + 1j * y), headings).table())
+                anchors.append(SEED_FIRMNESS * (np.arange(len(frames)) == t))
+        return Poses.of(np.stack(tables)), np.stack(anchors)
+
+    def _track(
+        self, trails: Poses, anchors: Floats, actions: Indices, frames: Tensor
+    ) -> tuple[Poses, Floats]:
+        """Rough trails (K, C), each pose as firm as its anchor → paths, and their errors (K,)."""
+        views, spreads = trails, np.array([self.bank.noise, self.bank.noise, VIEW_RADIANS])
+        for spread in BY_VIEWS:
+            gaps = trails.gap_to(views)
+            weights = (anchors + 0.002)[..., None] / (spreads**2 + gaps**2 / 3)
+            fixes = Fixes(weights.reshape(-1, 3, 1) * np.eye(3), (weights * gaps).reshape(-1, 3))
+            trails, _ = self._solve(trails, actions, fixes, spread)
+        return self._refine(trails, actions, frames, SORTING)
 
     def _refine(
         self, paths: Poses, actions: Indices, frames: Tensor, spreads: tuple[float, ...]
@@ -108,7 +132,8 @@ class Follower:
         touching = contacts.sightings(spread)
         walls = touching.fixes.summed(touching.frames, len(walks))
         both = Fixes(fixes.information + walls.information, fixes.pulls + walls.pulls)
-        change = Chain(walks, poses, self.inertia, contacts.expected(spread)).solve(both)
+        expected = contacts.expected(spread)._replace(freedom=FREEDOM)
+        change = Chain(walks, poses, self.inertia, expected).solve(both)
         tears = (np.hypot(jolts[:, 0], jolts[:, 1]) / TEAR) ** 2 * contacts.freedom(spread)
         tears = tears.reshape(count, -1)[:, HISTORY:].sum(1)
         return paths.moved(bounded(change).reshape(table.shape)), tears

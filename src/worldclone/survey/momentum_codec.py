@@ -73,6 +73,4 @@ class MomentumCodec(PoseCodec):
         return torch.from_numpy(Poses.of(poses).latents()).to(frames.device)
 
     def _follower(self) -> Follower:
-        locator = self._locator()
-        body = Body(*self.body.tolist())
-        return Follower(self.scene, locator.bank, locator.usual, self.inertia(), body)
+        return Follower(self._locator(), self.inertia(), Body(*self.body.tolist()))

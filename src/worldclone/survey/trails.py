@@ -17,11 +17,13 @@ BREAK = 8.0
 """What it costs to go on anywhere, in about twice the frames that it must gain."""
 NEW_VIEW = 0.15
 """A smaller change of features counts for less: a walker that is stuck learns nothing new."""
+LONE_VIEW = 0.1
+"""The worth of a frame whose look-alikes all lie apart, against 1 more where they all agree."""
 SAME_RADIANS = 0.3
 
 
-def find_trails(features: Tensor, bank: Bank, free: Poses, count: int) -> tuple[Poses, Mask]:
-    """Poses (K, C) on up to `count` distinct trails, and which of them rest on a view.
+def find_trails(features: Tensor, bank: Bank, free: Poses, count: int) -> tuple[Poses, Floats]:
+    """Poses (K, C) on up to `count` distinct trails, and how firmly each rests on a view.
 
     `free` (C,) is the walk as it would have gone with no wall in its way.
     """
@@ -33,8 +35,9 @@ def find_trails(features: Tensor, bank: Bank, free: Poses, count: int) -> tuple[
     )
     changes = features.diff(dim=0).norm(dim=1).cpu().numpy()
     # A blank wall has look-alikes everywhere, and so says little for any of them.
-    crowds = _alike(views.at(np.s_[:, None]), views.at(np.s_[..., None]), bank.noise).mean(2).max(1)
-    worth = (np.append(1, changes / NEW_VIEW).clip(0.1, 1) * (0.3 + 0.7 * crowds))[:, None]
+    crowds = _alike(views.at(np.s_[:, None]), views.at(np.s_[..., None]), bank.noise).mean(2)
+    news = np.append(1, changes / NEW_VIEW).clip(0.1, 1)[:, None]
+    worth = news * (LONE_VIEW + crowds.max(1, keepdims=True))
     rewards = worth * (3 - (squares + 1e-3) / (squares[:, :1] + 1e-3) / 2).clip(min=0.5)
 
     tables: list[Floats] = []
@@ -47,7 +50,7 @@ def find_trails(features: Tensor, bank: Bank, free: Poses, count: int) -> tuple[
         trail = Poses(np.asarray(np.interp(times, known, seen.position)), heading + free.heading)
         rewards = np.where(_alike(views, trail.at(np.s_[:, None]), bank.noise), -np.inf, rewards)
         tables.append(trail.table())
-        anchors.append(chosen >= 0)
+        anchors.append((chosen >= 0) * crowds[times, chosen] ** 2)
     return Poses.of(np.stack(tables)), np.stack(anchors)
 
 

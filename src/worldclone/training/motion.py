@@ -33,6 +33,8 @@ from worldclone.training.momentum import ContactTraining, Stretches, fit_contact
 
 SWEPT_CHECKS = 6
 JUDGED_CLIPS, JUDGED_STEPS = 4000, 8
+CLEARLY = 0.8
+"""A share of the other error."""
 BORDER = 3
 """Round the walked area, in steps."""
 
@@ -88,8 +90,8 @@ def _stepping(codec: PoseCodec, walks: Walks, latents: Floats, reach: float) -> 
 
 @torch.no_grad()
 def _sliding(codec: MomentumCodec, walks: Walks, latents: Floats, reach: float) -> MomentumDynamics:
-    """Walls stand where steps fell short or, if that predicts better, round those in the decoder.
-    The first needs poses that are all but exact."""
+    """Walls stand round those in the decoder or, if that predicts clearly better, where steps fell
+    short. The second needs poses that are all but exact, and contacts all along each wall."""
     jolts = codec.inertia().jolts(walks, Poses.of_latents(latents))
     felt = _clearance(latents[:, :2], pushed_back(latents[:, :2], jolts[:, :2]), reach) - JOLT / 2
     area = as_area([ring * codec.scene.reach.item() for ring in codec.scene.walls.rings()])
@@ -109,7 +111,9 @@ def _sliding(codec: MomentumCodec, walks: Walks, latents: Floats, reach: float) 
 
     stretches = Stretches(walks, latents, JUDGED_STEPS)
     some = stretches.firsts[:: 1 + len(stretches.firsts) // JUDGED_CLIPS]
-    return min(build(felt), build(seen), key=lambda m: float(stretches.error(m, some)))
+    first, second = build(seen), build(felt)
+    better = stretches.error(second, some) < CLEARLY * stretches.error(first, some)
+    return second if better else first
 
 
 def _clearance(reached: Floats, refused: Floats, reach: float) -> Floats:

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from worldclone import progress
 from worldclone.data.episode import Floats
+from worldclone.data.protocol import FAITHFUL_SHARE, RUNNING_FRAMES
 from worldclone.models.parts import Config
 from worldclone.models.scene.decoder import SceneDecoder, View
 from worldclone.survey.bundle import adjust
@@ -26,7 +27,6 @@ from worldclone.survey.discovery import require_placed
 from worldclone.survey.footprint import BLUR, Grid
 from worldclone.survey.inertia import Gauge, Inertia
 from worldclone.survey.outlines import untangled
-from worldclone.survey.sifting import contrast
 from worldclone.survey.sightings import Sightings, probes_at, sightings, strip_fixes
 from worldclone.survey.walks import Complex, Poses
 from worldclone.training.draft import Draft
@@ -55,9 +55,6 @@ CARRY_ROUNDS = 3
 """The carry is fitted only after these."""
 LOOSELY = np.array([0.3, 0.3, 0.1])
 """Steps that may differ this much from those found leave the poses to the pictures."""
-STRAY = 4.0
-"""A stretch is dropped if its error is this many times the usual one."""
-STRAY_FRAMES = 9
 TEAR = 2.0
 """A jolt of more steps than this is no wall's doing."""
 
@@ -152,14 +149,13 @@ class Tracker:
         self.rounds += 1
 
     def drop_strays(self) -> None:
-        """Cut out the stretches that are drawn much worse than others, and cut legs where torn."""
+        """Cut out the stretches that are not drawn faithfully, and cut legs where torn."""
         draft, slots = self.draft, self.draft.slots()
-        busy = contrast(draft.footage.frames[slots]) + 1e-3
-        usual = np.maximum(np.median(self.errors), np.median(self.errors / busy) * busy)
-        ratios = np.interp(np.arange(len(draft.walks)), draft.frames_in(slots), self.errors / usual)
+        variance = draft.target(draft.slots(1000), draft.view(ROWS)).var(2).mean().item()
+        errors = np.interp(np.arange(len(draft.walks)), draft.frames_in(slots), self.errors)
         jolts = Poses.of(self.inertia.jolts(draft.walks, draft.poses))
         torn = (np.abs(jolts.position) > TEAR) | (np.abs(jolts.heading) > TEAR / 4)
-        draft.cut(median_filter(ratios, STRAY_FRAMES) < STRAY, torn)
+        draft.cut(median_filter(errors, RUNNING_FRAMES) < FAITHFUL_SHARE * variance, torn)
         require_placed(float(draft.usable().mean()))
 
     def _look(self, detailed: bool) -> Sightings:
