@@ -2,7 +2,7 @@
 
     python benchmarks/fidelity.py WORK [WORLD:METHOD[:DYNAMICS] ...]
 
-Everything takes about an hour on two cores.
+Everything takes about two hours on two cores.
 """
 
 import argparse
@@ -21,12 +21,15 @@ WORLDS = {
     "maze3-m1": ("maze3", {"map_seed": 1}),
     "maze-s3-m2": ("miniworld-maze-s3", {"map_seed": 2}, LONGER),
     "three-rooms-m2": ("miniworld-three-rooms", {"map_seed": 2}, LONGER),
+    "physics-m1": ("memory-maze-9", {"size": 32, "map_seed": 1, "physics": True}),
+    "doom": ("doom-my-way-home", {"size": 32}),
 }
 RUNS = [
     *(f"mm9-m1:{run}" for run in ("survey", "oracle", "vae:df", "grwm:df")),
     *(f"{world}:{method}" for world in ("maze9-m1", "maze3-m1") for method in ("survey", "grwm")),
     "maze-s3-m2:survey",
     "three-rooms-m2:survey",
+    *(f"{world}:{m}" for world in ("physics-m1", "doom") for m in ("survey", "oracle", "grwm")),
 ]
 
 
