@@ -14,7 +14,7 @@ from worldclone.data.writer import write_recording
 from worldclone.worlds import make_world
 
 SPEED, TURN = 0.3, math.radians(24)
-KEPT_SPEED, KEPT_TURN = 0.6, 0.5
+KEPT_SPEED, KEPT_TURN = 0.6, 0.4
 PUSHES = [(0, -1), (0, 1), (1, 0)]
 
 
@@ -25,10 +25,10 @@ def coasting(episodes, steps, seed):
         place, heading, velocity, spin = complex(*world.pose[:2]), world.pose.heading, 0j, 0.0
         poses, actions, run = [(place.real, place.imag, heading)], [], []
         for _ in range(steps):
-            stuck = actions[-2:] == [2, 2] and abs(velocity) < SPEED / 2
+            stuck = actions[-3:] == [2, 2, 2] and abs(velocity) < 0.7 * SPEED
             if stuck or not run:
-                action = rng.integers(2) if stuck or rng.random() < 0.3 else 2
-                run = [action] * rng.integers(1, 5) + [2]
+                action = rng.integers(2) if stuck or rng.random() < 0.4 else 2
+                run = [action] * (rng.integers(1, 5) + 3 * stuck) + [2]
             actions.append(run.pop(0))
             ahead, left = PUSHES[actions[-1]]
             spin = KEPT_TURN * spin + (1 - KEPT_TURN) * TURN * left

@@ -118,7 +118,7 @@ class Surveyor:
             raise NoSurvey("no turns explain the views that recur")
         poses, inertia = found
         motions, placed = inertia.steady(), np.ones(len(walks.starts), bool)
-        camera = guess_camera(Flow(self.small, self.walks), motions)
+        camera = guess_camera(Flow(self.small, self.walks.at_full_speed()), motions)
         noise = match_noise(poses, matches)
         return Discovery(walks, poses, placed, motions, 0.0, noise, self.features, *camera, inertia)
 

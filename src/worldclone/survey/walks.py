@@ -13,6 +13,8 @@ Complex = NDArray[np.complex128]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+FEWEST_HELD = 32
+
 
 class Poses(NamedTuple):
     """Rigid motions of the plane: poses, the legs' starts, or what each action does."""
@@ -88,6 +90,14 @@ class Walks:
     def unrefused(self) -> "Walks":
         """For a walker with momentum, whom a wall slows but never refuses."""
         return Walks(self.actions, self.actions >= 0, self.action_count)
+
+    def at_full_speed(self) -> "Walks":
+        """Only the steps whose action was also the two before, of each action that has enough."""
+        held = self.moved & (
+            np.stack([np.roll(self.actions, k) for k in (1, 2)]) == self.actions
+        ).all(0)
+        rare = np.bincount(self.actions[held], minlength=self.action_count) < FEWEST_HELD
+        return Walks(self.actions, held | self.moved & rare[self.actions], self.action_count)
 
     @cached_property
     def starts(self) -> Indices:

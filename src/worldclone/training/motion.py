@@ -33,7 +33,7 @@ from worldclone.training.momentum import ContactTraining, Stretches, fit_contact
 
 SWEPT_CHECKS = 6
 JUDGED_CLIPS, JUDGED_STEPS = 4000, 8
-CLEARLY = 0.8
+CLEARLY = 0.95
 """A share of the other error."""
 BORDER = 3
 """Round the walked area, in steps."""

@@ -38,7 +38,7 @@ def true_poses(footage: Footage, table: Floats, action_count: int) -> Discovery:
     stillness = _stillness(footage.changes[walks.actions >= 0], walks.moved[walks.actions >= 0])
     inertia, misses = None, poses.steps().gap_to(motions.at(walks.actions))[walks.moved]
     if np.linalg.norm(misses, axis=1).mean() > FIXED:
-        walks = walks.unrefused()
+        flow, walks = Flow(footage.small, walks.at_full_speed()), walks.unrefused()
         unit = Inertia.of_exact(walks, poses).gauge(walks).unit
         poses = Poses(poses.position / unit, poses.heading)
         inertia = Inertia.of_exact(walks, poses)
