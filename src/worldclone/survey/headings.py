@@ -22,8 +22,9 @@ GOOD_CLOSING = 0.5
 both ways, better. So the smallest that closes this well is taken."""
 PIECE_STEPS = 12
 """So short a walk is taken for rigid."""
-JOINT = 20
-"""The link between two pieces of one leg counts as this many matches."""
+JOINTS = (1000, 1000, 300, 80, 20, 20, 20, 20)
+"""In each round, the link between two pieces of a leg counts as this many matches. Stiff links
+outvote a corner that looks like the next one, and supple ones let contacts twist the walker."""
 PHASE_TOLERANCES = (1.5, 1.0, 0.7, 0.5, 0.4, 0.3, 0.3, 0.3)
 """In radians."""
 
@@ -82,9 +83,10 @@ def first_headings(walks: Walks, matches: Indices, turns: Floats) -> Floats:
     joints = np.flatnonzero(np.diff(pieces) & (walks.actions[1:] >= 0))
     ends = np.concatenate([pieces[joints, None] + (0, 1), pieces[matches]])
     offsets = np.append(np.zeros(len(joints)), np.subtract(*local[matches.T]))
-    weights = np.append(np.full(len(joints), JOINT), np.ones(len(matches)))
+    weights = np.ones(len(ends))
     phases = np.ones(pieces[-1] + 1, complex)
-    for tolerance in PHASE_TOLERANCES:
+    for joint, tolerance in zip(JOINTS, PHASE_TOLERANCES, strict=True):
+        weights[: len(joints)] = joint
         scale = (np.bincount(ends.flatten(), weights.repeat(2), len(phases)) + 1e-6) ** -0.5
         values = weights * scale[ends].prod(1) * np.exp(-1j * offsets)
         links = csr_array((values, tuple(ends.T)), shape=(len(phases),) * 2)
