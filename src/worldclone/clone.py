@@ -22,7 +22,7 @@ from worldclone.data.frames import fit_size, resize
 from worldclone.models.parts import Codec, Config, Dynamics, State, build_part, default_device
 
 FILE_NAME = "clone.safetensors"
-VERSION = 1
+VERSION = 2
 START_TENSORS = ("starts.latents", "starts.actions")
 
 

@@ -5,11 +5,13 @@ Run it once for each new format version, and never again for an old one.
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import worldclone
+from worldclone.data.writer import write_recording
 
 SMALL = {
     "backbone": {"width": 16, "hidden": 16, "layers": 1},
@@ -24,7 +26,12 @@ SMALL = {
         },
     },
 }
-CLONES = {"survey": "motion", "grwm": "direct", "vae": "df"}
+CLONES = {
+    "survey": ("survey", "motion"),
+    "momentum": ("oracle", "motion"),
+    "grwm": ("grwm", "direct"),
+    "vae": ("vae", "df"),
+}
 
 out = Path(sys.argv[1])
 options = {"size": 12, "step": 0.4, "turn": 23.0}
@@ -32,9 +39,15 @@ episode = worldclone.record("maze3", out / "recording", episodes=2, steps=20, se
 expected = {"frames": episode.frames, "actions": episode.actions, "poses": episode.poses}
 with tempfile.TemporaryDirectory() as scratch:
     data = worldclone.record("maze3", f"{scratch}/data", episodes=24, steps=150, **options)
-    for method, dynamics in CLONES.items():
+    # Steps that vary are all it takes for the oracle to choose the parts for momentum.
+    rng = np.random.default_rng(0)
+    shaken = (replace(e, poses=e.poses + rng.normal(0, 0.01, e.poses.shape)) for e in data)
+    shaken = write_recording(f"{scratch}/shaken", shaken)
+    for name, (method, dynamics) in CLONES.items():
         settings = {"method": method, "dynamics": dynamics, "preset": "tiny", "config": SMALL}
-        clone = worldclone.train(data, f"{scratch}/{method}", **settings)
-        clone.save(out / f"{method}.safetensors")
-        expected[method] = clone.rollout(episode.frames[None, :15], episode.actions[None])
+        clone = worldclone.train(
+            shaken if name == "momentum" else data, f"{scratch}/{name}", **settings
+        )
+        clone.save(out / f"{name}.safetensors")
+        expected[name] = clone.rollout(episode.frames[None, :15], episode.actions[None])
 np.savez_compressed(out / "expected.npz", **expected)

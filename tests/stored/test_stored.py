@@ -18,7 +18,9 @@ def test_recordings(path):
         assert np.array_equal(getattr(recording[0], name), expected[name])
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("*/*.safetensors")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("*/*.safetensors")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
 def test_clones(path):
     expected = np.load(path.parent / "expected.npz")
     frames = worldclone.load(path).rollout(expected["frames"][None, :15], expected["actions"][None])
