@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import PositiveInt
+from scipy.sparse.linalg import ArpackError
 
 from worldclone.data.errors import InputError
 from worldclone.survey.codec import PoseCodec, PoseSpec
@@ -47,6 +48,9 @@ def train_survey(corpus: Corpus, settings: SurveySettings, device: torch.device)
             codec, walks, notes = _fit(footage, route(), settings, False, device)
         except NoSurvey as refusal:
             refusals.append(refusal)
+            continue
+        except (np.linalg.LinAlgError, ArpackError):
+            refusals.append(NoSurvey("the equations for the poses have no solution"))
             continue
         notes |= judge(codec, held_out)
         made.append(Representation(codec, walks, "motion", {"survey": notes}))
