@@ -1,8 +1,9 @@
 """What every method provides: an encoder and a decoder (together a codec), and dynamics."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from pydantic import BaseModel, ConfigDict
@@ -12,6 +13,8 @@ from worldclone.models.graphs import graphed
 
 State = dict[str, Tensor]
 """All that dynamics remember. Every tensor has the batch first; `state["latent"]` is (B, D)."""
+
+T = TypeVar("T")
 
 # The names are stored in clone files, so they never change.
 PARTS = {
@@ -29,6 +32,20 @@ class Config(BaseModel):
     """Settings and shapes: immutable, and strict about unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Kept(Generic[T]):
+    """Something worked out from a module, kept until its tensors change or move."""
+
+    def __init__(self) -> None:
+        self.value: T | None = None
+        self._stamp: list[tuple[int, int]] = []
+
+    def get(self, module: nn.Module, make: Callable[[], T]) -> T:
+        stamp = [(x.data_ptr(), x._version) for x in (*module.parameters(), *module.buffers())]
+        if self.value is None or stamp != self._stamp:
+            self.value, self._stamp = make(), stamp
+        return self.value
 
 
 class Part(nn.Module):

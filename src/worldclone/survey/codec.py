@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from worldclone.models.features import FEATURES, Features, changes, thumbnails
-from worldclone.models.parts import Codec, Config
+from worldclone.models.parts import Codec, Config, Kept
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape
 from worldclone.models.scene.volume import MOST_LEVELS
 from worldclone.survey.locator import Bank, Locator, Usual
@@ -53,7 +53,7 @@ class PoseCodec(Codec):
         super().__init__(spec)
         self.scene = SceneDecoder(spec.size, spec.scene, spec.volume_levels)
         self.features = Features()
-        self._kept: tuple[list[tuple[int, int]], Locator] | None = None
+        self._locator: Kept[Locator] = Kept()
         self.register_buffer("motions", torch.zeros(spec.actions, 3))
         self.register_buffer("view_features", torch.zeros(spec.views, FEATURES))
         self.register_buffer("view_poses", torch.zeros(spec.views, 3))
@@ -69,12 +69,12 @@ class PoseCodec(Codec):
     def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         local, features = self._reckon(frames, actions)
         recent = slice(-LONGEST_CONTEXT, None)
-        starts, shares = self._locator().locate(frames[recent], features[recent], local.at(recent))
+        starts, shares = self.locator().locate(frames[recent], features[recent], local.at(recent))
         latents = Poses.of(starts.table()[:, None]).then(local).latents()
         return torch.from_numpy(latents).to(self.motions), torch.tensor(shares).to(self.motions)
 
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
-        locator = self._locator()
+        locator = self.locator()
         latents = np.empty((*frames.shape[:2], 4), np.float32)
         counts = [
             *RELOCATE_AT,
@@ -109,11 +109,10 @@ class PoseCodec(Codec):
         walk = Walks(np.append(-1, actions.cpu()), np.append(False, moved), self.spec.actions)
         return walk.reckon(Poses.of(self.motions.cpu().numpy())), self.features(small)
 
-    def _locator(self) -> Locator:
-        """Kept for as long as the weights neither change nor move."""
-        stamp = [(x.data_ptr(), x._version) for x in (*self.parameters(), *self.buffers())]
-        if self._kept is None or self._kept[0] != stamp:
+    def locator(self) -> Locator:
+        def make() -> Locator:
             bank = Bank(self.view_features, self.view_poses.cpu().numpy(), self.spec.match_noise)
             usual = Usual(self.spec.usual_error, self.spec.usual_share)
-            self._kept = stamp, Locator(self.scene, bank, self.spec.depth, usual)
-        return self._kept[1]
+            return Locator(self.scene, bank, self.spec.depth, usual)
+
+        return self._locator.get(self, make)

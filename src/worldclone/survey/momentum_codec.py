@@ -6,6 +6,7 @@ from torch import Tensor
 
 from worldclone.models.features import thumbnails
 from worldclone.models.momentum import HISTORY
+from worldclone.models.parts import Kept
 from worldclone.survey.codec import CHECK_EVERY, LONGEST_CONTEXT, PoseCodec, PoseSpec
 from worldclone.survey.contacts import Body
 from worldclone.survey.follower import Follower
@@ -27,6 +28,7 @@ class MomentumCodec(PoseCodec):
 
     def __init__(self, spec: PoseSpec) -> None:
         super().__init__(spec)
+        self._follower: Kept[Follower] = Kept()
         self.register_buffer("pushes", torch.zeros((spec.actions + 1) ** HISTORY, 3))
         self.register_buffer("carry", torch.zeros(3))
         self.register_buffer("body", torch.zeros(len(Body._fields)))
@@ -37,7 +39,7 @@ class MomentumCodec(PoseCodec):
     def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         if len(frames) == 1:
             return super().candidates(frames, actions)
-        follower, taken = self._follower(), actions.cpu().numpy()
+        follower, taken = self.follower(), actions.cpu().numpy()
         features, latents = self.features(thumbnails(frames)), []
         # Pieces are cut from the end, so that the last has a full context.
         for stop in range(len(frames), 0, -LONGEST_CONTEXT)[::-1]:
@@ -53,7 +55,7 @@ class MomentumCodec(PoseCodec):
         )
 
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
-        follower, poses = self._follower(), np.empty((*frames.shape[:2], 3))
+        follower, poses = self.follower(), np.empty((*frames.shape[:2], 3))
         for own, taken, found in zip(frames, actions.cpu().numpy(), poses, strict=True):
             features, misfits = self.features(thumbnails(own)), 0
             # The best guess at the past, which later frames revise. What was found stays.
@@ -72,5 +74,7 @@ class MomentumCodec(PoseCodec):
                 found[t] = path[t]
         return torch.from_numpy(Poses.of(poses).latents()).to(frames.device)
 
-    def _follower(self) -> Follower:
-        return Follower(self._locator(), self.inertia(), Body(*self.body.tolist()))
+    def follower(self) -> Follower:
+        return self._follower.get(
+            self, lambda: Follower(self.locator(), self.inertia(), Body(*self.body.tolist()))
+        )

@@ -24,8 +24,6 @@ PATCH = 4
 """In pixels."""
 PATCH_FLOOR = 0.2
 """A share of a whole frame's floor."""
-PIECE = 4096
-"""The columns that are drawn at once."""
 
 
 class Guesses(NamedTuple):
@@ -69,12 +67,17 @@ def _array(values: Tensor) -> Floats:
     return values.cpu().double().numpy()
 
 
+def as_pictures(frames: Tensor) -> Tensor:
+    """uint8 (N, h, w, 3) → (N, 3, h, w), from -1 to 1."""
+    return frames.permute(0, 3, 1, 2).contiguous().float().div_(127.5).sub_(1)
+
+
 class Sketch:
     """The decoder's pictures in at most so many rows and columns. A column costs far more."""
 
     def __init__(self, scene: SceneDecoder, rows: int, columns: int) -> None:
         view, width = scene.view(rows_of(scene.size[0], rows).to(scene.reach.device)), scene.size[1]
-        self.scene, self.width = scene, min(columns, width)
+        self.width = min(columns, width)
         rays, share = view.optics.rays, self.width / width
         kept = torch.linspace(0, len(rays) - 1, round((len(rays) - 1) * share) + 1).round().long()
         mixing = F.pad(view.optics.mixing.cumsum(1), (0, 0, 1, 0))[:, kept].diff(dim=1)
@@ -85,17 +88,15 @@ class Sketch:
             mixing=self._merge(mixing),
         )
         self.view = view._replace(optics=optics)
+        self._drawing = scene.drawing(self.view)
 
     def of(self, frames: Tensor) -> Tensor:
         """uint8 (N, H, W, 3) → (N, 3, h, w), from -1 to 1."""
-        return self._merge(frames[:, self.view.rows].permute(0, 3, 1, 2) / 127.5 - 1)
+        return self._merge(as_pictures(frames[:, self.view.rows]))
 
     def draw(self, poses: Tensor) -> Tensor:
         """(N, 3) → (N, 3, h, w)."""
-        if self.width == self.scene.size[1]:
-            return self.of(self.scene.frames(poses))
-        pieces = poses.split(PIECE // self.width)
-        return torch.cat([self.scene(part, self.view).permute(2, 0, 1, 3) for part in pieces])
+        return as_pictures(self._drawing(poses))
 
     def _merge(self, values: Tensor) -> Tensor:
         if values.shape[-1] == self.width:

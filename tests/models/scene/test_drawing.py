@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worldclone.models.scene import decoder
+from worldclone.models.scene import painter
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape, Texture
 from worldclone.models.scene.walls import Walls, sweep, try_all
 
@@ -43,8 +43,16 @@ def test_frames_are_the_pictures_that_training_fits(scene):
         scene.camera.horizon += 0.1  # what is kept between calls must follow
 
 
+@pytest.mark.parametrize("detailed", [True, False])
+def test_some_rows_are_drawn_as_training_draws_them(scene, detailed):
+    poses, view = torch.rand(16, 3) * 2 - 1, scene.view(torch.tensor([1, 7, 8, 14]))
+    pictures = (scene(poses, view, detailed).permute(2, 1, 3, 0) + 1) * 127.5
+    assert (scene.drawing(view, detailed)(poses) - pictures.clamp(0, 255)).abs().max() < 0.55
+
+
 def test_drawing_on_a_second_core_changes_no_pixel(scene, monkeypatch):
-    monkeypatch.setattr(decoder, "PIECE_PIXELS", 1000)
+    monkeypatch.setattr(painter, "PIECE_PIXELS", 1000)
+    monkeypatch.setattr(painter, "THREAD_COLUMNS", 10)
     poses, frames = torch.rand(15, 3) * 2 - 1, []
     for threads in (1, 2):
         monkeypatch.setattr(torch, "get_num_threads", lambda count=threads: count)

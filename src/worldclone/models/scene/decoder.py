@@ -6,26 +6,28 @@ then paints over each column whatever the geometry cannot express. In a world th
 walls, a volume takes the place of both the walls and the veil.
 """
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from worldclone.models.parts import Config
-from worldclone.models.scene import pixels, rays
+from worldclone.models.parts import Config, Kept
+from worldclone.models.scene import rays
 from worldclone.models.scene.camera import Camera, Optics, directions
 from worldclone.models.scene.lookup import sample
+from worldclone.models.scene.painter import Painter
 from worldclone.models.scene.veil import Veil, mlp
 from worldclone.models.scene.volume import Volume
-from worldclone.models.scene.walls import Hits, Walls, sweep
+from worldclone.models.scene.walls import Hits, Walls
 
 PIECE_PIXELS = 1 << 17
+
+Drawing = Callable[[Tensor], Tensor]
+"""Poses (N, 3) → uint8 (N, h, w, 3)."""
 
 
 class Texture(Config):
@@ -83,24 +85,6 @@ def rows_of(height: int, count: int, phases: Tensor | float = 0.5) -> Tensor:
     return ((torch.arange(count) + phases) * (height / count)).long().clamp(max=height - 1)
 
 
-def _perform(jobs: Iterator[Callable[[], None]], overlap: bool) -> None:
-    """With `overlap`, another core does each job while this one prepares the next."""
-    if not overlap:
-        for job in jobs:
-            job()
-        return
-    with ThreadPoolExecutor(1) as other:
-        running = other.submit(next(jobs))
-        for job in jobs:
-            running.result()
-            running = other.submit(job)
-        running.result()
-
-
-def _arrays(*tensors: Tensor) -> tuple[Any, ...]:
-    return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
-
-
 class SceneDecoder(nn.Module):
     """Colours run from -1 to 1. Poses are in steps, on a map centred on the origin."""
 
@@ -113,7 +97,7 @@ class SceneDecoder(nn.Module):
         super().__init__()
         height, width = self.size = size
         self.shape = shape
-        self._kept: tuple[list[tuple[int, int]], View, pixels.Lens] | None = None
+        self._still: Kept[tuple[View, Drawing]] = Kept()
         self.register_buffer("reach", torch.ones(()))
         self.camera = Camera(size, max(1, min(shape.rays_per_column, shape.max_rays / width)))
         self.walls = Walls(shape.max_walls)
@@ -163,7 +147,7 @@ class SceneDecoder(nn.Module):
     def forward(self, poses: Tensor, view: View, detailed: bool = True) -> Tensor:
         """(B, 3) as x, y, heading → (3, h, B, W). Walls without detail are flat, with no veil.
 
-        `rays` and `pixels` repeat the walls for `frames` on a CPU, so all three change together.
+        `rays` and `pixels` repeat the walls for the `Painter`, so all three change together.
         """
         if self.volume is not None:
             return torch.addcmul(*self.layers(poses, view))
@@ -212,55 +196,26 @@ class SceneDecoder(nn.Module):
         return colour, light, behind
 
     def frames(self, poses: Tensor) -> Tensor:
-        """(N, 3) → uint8 (N, H, W, 3), in pieces that fit a processor's cache."""
+        """(N, 3) → uint8 (N, H, W, 3)."""
         if torch.compiler.is_exporting():
-            assert self._kept, "a graph takes the view of an earlier call as its constants"
-            return self._bytes(poses, self._kept[1])
-        view, lens = self._still_view()
-        out = torch.empty(len(poses), *self.size, 3, dtype=torch.uint8, device=poses.device)
-        count = max(1, PIECE_PIXELS // (self.size[0] * self.size[1]))
-        pieces = zip(poses.split(count), out.split(count), strict=True)
-        if poses.is_cpu and self.volume is None:
-            draw = partial(pixels.draw, lens, self._surfaces())
-            jobs = (partial(draw, self._sights(part, view), to.numpy()) for part, to in pieces)
-            _perform(jobs, overlap=len(poses) > count and torch.get_num_threads() > 1)
-        else:
-            for part, target in pieces:
-                target.copy_(self._bytes(part, view))
-        return out
+            assert self._still.value, "a graph takes the view of an earlier call as its constants"
+            return self._bytes(poses, self._still.value[0], True)
+        _, draw = self._still.get(self, lambda: (view := self.view(), self.drawing(view)))
+        return draw(poses)
 
-    def _bytes(self, poses: Tensor, view: View) -> Tensor:
-        return (self(poses, view) * 127.5 + 128).clamp(0, 255).permute(2, 1, 3, 0).to(torch.uint8)
+    def drawing(self, view: View, detailed: bool = True) -> Drawing:
+        """The fastest way to draw without gradients. It holds until the weights change."""
+        if self.reach.is_cpu and self.volume is None:
+            return Painter(self, view, detailed)
+        return partial(self._in_pieces, view, detailed)
 
-    def _surfaces(self) -> pixels.Surfaces:
-        bands = np.array([level.band for level in self.shape.textures], np.float32)
-        grids = _arrays(*self.textures.parameters()), _arrays(*self.planes.parameters())
-        others = _arrays(self.log_heights, self.texture_span, self.plane_gains, self.row_colours)
-        return pixels.Surfaces(bands, *grids, *others)
+    def _in_pieces(self, view: View, detailed: bool, poses: Tensor) -> Tensor:
+        pieces = poses.split(max(1, PIECE_PIXELS // len(view.rows) // len(view.optics.columns)))
+        return torch.cat([self._bytes(piece, view, detailed) for piece in pieces])
 
-    def _sights(self, poses: Tensor, view: View) -> pixels.Sights:
-        camera, veil = self.camera, self.veil
-        table, following, wall_codes = _arrays(view.walls, self.walls.following, self.wall_codes)
-        fan, columns, places, offset = _arrays(*view.optics[:2], poses, camera.offset)
-        cameras = rays.place(places, offset, camera.yaw.item(), self.reach.item())
-        found = sweep(table[:2], following[: table.shape[1]], *cameras, fan)
-        codes = _arrays(*self.codes.parameters())
-        depths, along, split, inputs = rays.meet(table, *cameras, fan, found, wall_codes, codes)
-        [shade] = _arrays(self.shader(torch.from_numpy(inputs)).permute(2, 0, 1))
-        density, cells, samples = _arrays(veil.densities(), veil.codes, veil.depths)
-        inputs = rays.pierce(*cameras, fan, columns, depths, shade, density, cells, samples)
-        painted = veil.paint(torch.from_numpy(inputs).flatten(0, 1), slice(None), inputs.shape[:2])
-        return pixels.Sights(*cameras, depths, along, split, shade, *_arrays(*painted))
-
-    def _still_view(self) -> tuple[View, pixels.Lens]:
-        """The whole view, kept for as long as nothing that it depends on changes or moves."""
-        spans = [] if self.volume is None else [self.volume.spans]
-        inputs = self.walls.corners, self.walls.retreat, *self.camera.parameters(), *spans
-        stamp = [(tensor.data_ptr(), tensor._version) for tensor in inputs]
-        if self._kept is None or self._kept[0] != stamp:
-            view = self.view()
-            self._kept = stamp, view, pixels.Lens.of(view.optics)
-        return self._kept[1:]
+    def _bytes(self, poses: Tensor, view: View, detailed: bool) -> Tensor:
+        picture = self(poses, view, detailed) * 127.5 + 128
+        return picture.clamp(0, 255).permute(2, 1, 3, 0).to(torch.uint8)
 
     def shade(self, hits: Hits, ahead: Tensor, optics: Optics, detailed: bool) -> Tensor:
         """(4 + levels, B, R+1): a wall's colour, its relative height, each texture's strength."""
@@ -291,11 +246,15 @@ class SceneDecoder(nn.Module):
             values.append(sample(texture, points, "border" if level.band == 1 else "zeros"))
         return values
 
+    def plane_depths(self, slopes: Tensor) -> Tensor:
+        """(h,): where each row meets the ground or the ceiling."""
+        eye, top = self.log_heights.exp()
+        return torch.where(slopes < 0, eye, top) / slopes.abs().clamp(min=1e-3)
+
     def _planes(self, origins: Tensor, ahead: Tensor, view: View) -> Tensor:
         """(3, h, B, W): the texture of the ground and of the ceiling."""
         fan, slopes = view.optics.rays, view.optics.slopes
-        eye, top = self.log_heights.exp()
-        depths = torch.where(slopes < 0, eye, top) / slopes.abs().clamp(min=1e-3)
+        depths = self.plane_depths(slopes)
         sideways = depths[:, None] * ((fan[1:] + fan[:-1]) / 2 @ view.optics.mixing)  # (h, W)
         middle = origins + depths[:, None, None] * ahead
         x = torch.addcmul(middle[..., :1], sideways[:, None], ahead[:, 1:])

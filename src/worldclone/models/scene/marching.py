@@ -12,13 +12,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from worldclone.models.scene.pixels import HALF, ONE, ZERO, Values, clamp
+from worldclone.models.scene.compiled import Values
 
 CHANNELS = 4
 """Red, green, blue, and a density that is clear up to 0 and opaque from 1."""
 LAYERS = 255
 """The most that a pillar reaches above the ground."""
-CEILING, TWO, SIX = np.float32(LAYERS), np.float32(2), np.float32(6)
+# Numba would turn every sum with a plain literal into double precision.
+ZERO, HALF, ONE, TWO, SIX, CEILING = map(np.float32, (0, 0.5, 1, 2, 6, LAYERS))
 OPAQUE = np.float32(1e-5)
 """A ray ends when less than this share of the light gets through."""
 
@@ -55,9 +56,15 @@ class March(torch.autograd.Function):
 
 
 @numba.njit(inline="always")
+def _clamp(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
+    # In this order NaN comes out as `low`, so no pose can lead to an index outside a grid.
+    return min(value, high) if value > low else low
+
+
+@numba.njit(inline="always")
 def _cell(place: np.float32, count: np.float32) -> tuple[int, np.float32]:
     """In cells from the edge → the first of the two cells about it, and the second one's share."""
-    index = clamp(place - HALF, ZERO, count - TWO)
+    index = _clamp(place - HALF, ZERO, count - TWO)
     return int(index), index - np.float32(int(index))
 
 
@@ -107,8 +114,8 @@ def _march(
                 break
             # In layers, and so that layer k lies at k + 1.
             level, rise = eye * scale + HALF, depth * scale
-            low = max(low, int(clamp(level + rise * slopes[bottom] - ONE, ZERO, CEILING)))
-            high = min(high, int(clamp(level + rise * slopes[top] + ONE, ZERO, CEILING)))
+            low = max(low, int(_clamp(level + rise * slopes[bottom] - ONE, ZERO, CEILING)))
+            high = min(high, int(_clamp(level + rise * slopes[top] + ONE, ZERO, CEILING)))
             if low >= high:
                 continue
             for n in range(np.uint64(CHANNELS * low), np.uint64(CHANNELS * (high + 2))):

@@ -1,195 +1,195 @@
-"""The per-pixel half of `SceneDecoder.forward` as one compiled loop, for drawing on a CPU.
+"""The per-pixel half of `SceneDecoder.forward` in compiled loops, for drawing on a CPU.
 
-It has no gradients, and skips whatever is hidden. A test holds the two to the same picture.
+They have no gradients, and skip whatever is hidden. They work down each column, eight rows at a
+time, so H is padded to whole lanes.
 """
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from worldclone.models.scene.camera import Optics
+from worldclone.models.scene.compiled import Values, cell, clamp, exp, inlined, kernel, look_up, mix
+from worldclone.models.scene.lanes import WIDTH, Lanes, absolute, load, some_positive, spread, store
+from worldclone.models.scene.veil import CLEAR
 
-Values = NDArray[np.float32]
-
-# Numba would turn every sum with a plain literal into double precision.
-ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
-GREY_LEVELS, WHITE = np.float32(127.5), np.float32(255)
-HIDDEN = np.float32(1e-5)
+HIDDEN = 1e-5
 """A share of a pixel too small to show in a byte."""
 
 
 class Lens(NamedTuple):
-    """`Optics`, with the few gaps that each pixel mixes listed instead of a whole matrix."""
+    """`Optics`, with the few gaps that each column mixes listed instead of a whole matrix."""
 
     slopes: Values  # (H,)
-    row_heights: Values  # (H,)
-    first_gaps: NDArray[np.uint32]  # (H, W)
-    shares: Values  # (H, W, K) of that gap and those after it
-    sideways: Values  # (H, W) to the right, per unit of depth
+    per_slope: Values  # (H,) rows
+    firsts: NDArray[np.int64]  # (W+1,) where each column's entries begin
+    gaps: NDArray[np.int64]  # (entries,)
+    shares: Values  # (entries, H)
+    sideways: Values  # (W, H) to the right, per unit of depth
 
     @classmethod
-    def of(cls, optics: Optics) -> "Lens":
-        rays, _, slopes, row_heights, mixing = (part.detach().cpu().numpy() for part in optics)
-        sideways = (rays[1:] + rays[:-1]) / 2 @ mixing
-        mixing = mixing.swapaxes(1, 2)
-        count = (mixing > 0).sum(2).max()
-        first = (mixing > 0).argmax(2).clip(max=mixing.shape[2] - count)
-        shares = np.take_along_axis(mixing, first[..., None] + np.arange(count), 2)
-        return cls(slopes, row_heights, first.astype(np.uint32), shares, sideways)
+    def of(cls, optics: Optics, rows: NDArray[np.int64]) -> "Lens":
+        rays, _, *by_row = (part.detach().numpy() for part in optics)
+        slopes, row_heights, mixing = (part[rows] for part in by_row)
+        sideways, mixed = (rays[1:] + rays[:-1]) / 2 @ mixing, (mixing.T > HIDDEN).any(2)
+        firsts = np.append(0, mixed.sum(1).cumsum())
+        parts = firsts, mixed.nonzero()[1], mixing.T[mixed], sideways.T
+        return cls(slopes, 1 / row_heights, *map(np.ascontiguousarray, parts))
 
 
 class Surfaces(NamedTuple):
-    """The decoder's parameters, under its names for them."""
+    """The decoder's parameters, under its names for them, and for the rows that are drawn."""
 
     bands: Values
     textures: tuple[Values, ...]
     planes: tuple[Values, ...]
-    log_heights: Values
+    heights: Values
     texture_span: Values
+    plane_depths: Values
+    plane_sides: Values
     plane_gains: Values
     row_colours: Values
+    detailed: bool
 
 
 class Sights(NamedTuple):
-    """What B cameras meet: their places, their `Hits`, the shading and the veil."""
+    """What B cameras meet: their places, their `Hits`, and what the two networks make of them."""
 
     origins: Values
     ahead: Values
     depths: Values
     along: Values
     split: Values
-    shade: Values
-    opacity: Values
-    paint: Values
+    shade: Values  # (B, R+1, at least 4 + levels)
+    veil: Values  # (B, W, 4 H)
 
 
-@numba.njit(inline="always")
-def clamp(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
-    # In this order NaN comes out as `low`, so no pose can lead to an index outside a grid.
-    return min(value, high) if value > low else low
+@kernel
+def draw(lens: Lens, surfaces: Surfaces, sights: Sights, out: NDArray[np.uint8]) -> None:
+    """Fill `out` (B, h, W, 3)."""
+    count, rows, width, _ = out.shape
+    walls = np.empty((sights.depths.shape[1], 4, len(lens.slopes)), np.float32)
+    picture = np.empty((width, 4, len(lens.slopes)), np.float32)
+    for b in range(count):
+        _stand_walls(lens, surfaces, sights.depths[b], sights.shade[b], walls)
+        if surfaces.detailed:
+            _texture(lens, surfaces, sights.depths[b], sights.along[b], sights.shade[b], walls)
+        _mix_rays(lens, sights.split[b], walls, surfaces.row_colours, picture)
+        if surfaces.detailed:
+            _lay_planes(lens, surfaces, sights.origins[b], sights.ahead[b], picture)
+            _veil(sights.veil[b], picture)
+        for x in range(width):
+            for c in range(3):
+                for y in range(0, picture.shape[2], WIDTH):
+                    level = clamp(load(picture, (x, c, y)) * 127.5 + 128, 0.0, 255.0)
+                    store(picture, (x, c, y), level)
+            for y in range(rows):
+                for c in range(3):
+                    out[b, y, x, c] = np.int32(picture[x, c, y])
 
 
-@numba.njit(inline="always")
-def cell(place: np.float32, count: int) -> tuple[np.uint32, np.uint32, np.float32]:
-    """From -1 to 1 → the two cells about it, and the second one's share. The border goes on."""
-    last = np.float32(count - 1)
-    index = clamp((place + ONE) * HALF * last, ZERO, last)
-    first = np.uint32(index)
-    return first, np.uint32(min(index + ONE, last)), index - np.float32(first)
+@inlined
+def _stand_walls(
+    lens: Lens, surfaces: Surfaces, depths: Values, shade: Values, walls: Values
+) -> None:
+    """Fill `walls` (R+1, 4, H) with each ray's plain colour, and how much of each row it covers."""
+    (eye, top), slopes, per_slope = surfaces.heights, lens.slopes, lens.per_slope
+    for r in range(len(walls)):
+        above, below = top / depths[r] * exp(spread(shade[r, 3])), eye / depths[r]
+        for y in range(0, len(slopes), WIDTH):
+            slope, rows = load(slopes, (y,)), load(per_slope, (y,))
+            cover = clamp((above - slope) * rows + 0.5, 0.0, 1.0)
+            store(walls, (r, 3, y), cover + clamp((below + slope) * rows - 0.5, -1.0, 0.0))
+            for c in range(3):
+                store(walls, (r, c, y), shade[r, c])
 
 
-@numba.njit(inline="always")
-def look_up(
-    grid: Values,
-    channel: int,
-    row: tuple[np.uint32, np.uint32, np.float32],
-    column: tuple[np.uint32, np.uint32, np.float32],
-) -> np.float32:
-    (y0, y1, down), (x0, x1, across) = row, column
-    upper = grid[channel, y0, x0] + across * (grid[channel, y0, x1] - grid[channel, y0, x0])
-    lower = grid[channel, y1, x0] + across * (grid[channel, y1, x1] - grid[channel, y1, x0])
-    return upper + down * (lower - upper)
-
-
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "arcp"}, error_model="numpy")
-def _draw_walls(lens: Lens, surfaces: Surfaces, sights: Sights, b: int, layers: Values) -> None:
-    """Fill `layers` (R+1, H, 4) with the wall's colour and its cover."""
-    eye, top = np.exp(surfaces.log_heights[0]), np.exp(surfaces.log_heights[1])
-    low, high = surfaces.texture_span
-    middle, slopes, shade = (low + high) / (low - high), lens.slopes, sights.shade
-    per_slope = ONE / lens.row_heights
-    for r in range(len(layers)):
-        depth = sights.depths[b, r]
-        above, below = top * np.exp(shade[3, b, r]) / depth, eye / depth
-        red, green, blue = shade[0, b, r], shade[1, b, r], shade[2, b, r]
-        for y in range(len(slopes)):
-            cover = clamp(HALF + (above - slopes[y]) * per_slope[y], ZERO, ONE)
-            cover += clamp(HALF + (below + slopes[y]) * per_slope[y], ZERO, ONE) - ONE
-            layers[r, y, 0], layers[r, y, 1] = red * cover, green * cover
-            layers[r, y, 2], layers[r, y, 3] = blue * cover, cover
+@inlined
+def _texture(
+    lens: Lens, surfaces: Surfaces, depths: Values, along: Values, shade: Values, walls: Values
+) -> None:
+    (low, high), slopes = surfaces.texture_span, lens.slopes
+    middle = (low + high) / (low - high)
     for level, texture in enumerate(surfaces.textures):
         band, (channels, length, height) = surfaces.bands[level], texture.shape
-        for r in range(len(layers)):
-            gain = ONE / (HALF + HALF * np.exp(-shade[4 + level, b, r]))
-            rise = sights.depths[b, r] / (HALF * band * (high - low))
-            if band < 1:
-                gain *= _inside(sights.along[b, r], length)
-            row = cell(sights.along[b, r], length)
-            for y in range(len(slopes)):
-                up, weight = middle + slopes[y] * rise, gain * layers[r, y, 3]
-                if band < 1:
-                    weight *= _inside(up, height)
-                if weight == 0:
-                    continue
-                column = cell(up, height)
-                value = ZERO
+        border, scale = 1.0 if band >= 1 else 0.0, 2 / band / (high - low)
+        for r in range(len(walls)):
+            place = spread(along[r])
+            gain = 2 * _inside(place, length, border) / (1 + exp(spread(-shade[r, 4 + level])))
+            row = cell(place, length)
+            for y in range(0, len(slopes), WIDTH):
+                up = load(slopes, (y,)) * (depths[r] * scale) + middle
+                inside = _inside(up, height, border)
+                if some_positive(inside * load(walls, (r, 3, y))):
+                    column, weight, value = cell(up, height), gain * inside, spread(0)
+                    for c in range(3):
+                        if c < channels:
+                            value = weight * look_up(texture, c, row, column)
+                        store(walls, (r, c, y), load(walls, (r, c, y)) + value)
+
+
+@inlined
+def _inside(places: Lanes, count: int, border: float) -> Lanes:
+    """What is left of a grid's value, if beyond its edge it fades to the share `border`."""
+    return clamp(1 - (absolute(places) - 1) * ((count - 1) / 2), border, 1.0)
+
+
+@inlined
+def _mix_rays(lens: Lens, splits: Values, walls: Values, behind: Values, picture: Values) -> None:
+    """Fill `picture` (W, 4, H) with the walls before each row's colour, and with their cover."""
+    firsts, gaps, shares = lens.firsts, lens.gaps, lens.shares
+    for r in range(len(walls)):
+        for y in range(0, walls.shape[2], WIDTH):
+            for c in range(3):
+                change = load(walls, (r, c, y)) - load(behind, (c, y))
+                store(walls, (r, c, y), change * load(walls, (r, 3, y)))
+    values = walls.reshape(len(walls), -1)
+    for r, split in enumerate(splits):
+        for i in range(0, values.shape[1], WIDTH):
+            store(values, (r, i), mix(load(values, (r, i)), load(values, (r + 1, i)), split))
+    for x in range(len(picture)):
+        for y in range(0, walls.shape[2], WIDTH):
+            red, green, blue = load(behind, (0, y)), load(behind, (1, y)), load(behind, (2, y))
+            cover = spread(0)
+            for n in range(np.uint64(firsts[x]), np.uint64(firsts[x + 1])):
+                share = load(shares, (n, y))
+                red += share * load(walls, (gaps[n], 0, y))
+                green += share * load(walls, (gaps[n], 1, y))
+                blue += share * load(walls, (gaps[n], 2, y))
+                cover += share * load(walls, (gaps[n], 3, y))
+            for c, total in enumerate((red, green, blue, cover)):
+                store(picture, (x, c, y), total)
+
+
+@inlined
+def _lay_planes(
+    lens: Lens, surfaces: Surfaces, origin: Values, ahead: Values, picture: Values
+) -> None:
+    """Add the ground's and the ceiling's textures, where the walls leave them in view."""
+    (colours, details), gains, sideways = surfaces.planes, surfaces.plane_gains, lens.sideways
+    (x0, y0), (cos, sin) = origin, ahead
+    for y in range(0, picture.shape[2], WIDTH):
+        depth, side = load(surfaces.plane_depths, (y,)), load(surfaces.plane_sides, (y,))
+        for x in range(len(picture)):
+            shown, right = 1 - load(picture, (x, 3, y)), load(sideways, (x, y))
+            if some_positive(shown - HIDDEN):
+                east = x0 + depth * (cos + right * sin)
+                north = (y0 + depth * (sin - right * cos) + side) * 0.5
+                row, column = cell(north, details.shape[1]), cell(east, details.shape[2])
+                detail = load(gains, (1, y)) * look_up(details, 0, row, column)
+                row, column = cell(north, colours.shape[1]), cell(east, colours.shape[2])
                 for c in range(3):
-                    if c < channels:
-                        value = weight * look_up(texture, c, row, column)
-                    layers[r, y, c] += value
+                    colour = detail + load(gains, (0, y)) * look_up(colours, c, row, column)
+                    store(picture, (x, c, y), load(picture, (x, c, y)) + shown * colour)
 
 
-@numba.njit(inline="always")
-def _inside(place: np.float32, count: int) -> np.float32:
-    """What is left of the border's value where a grid fades to zero outside."""
-    return clamp(ONE - (abs(place) - ONE) * HALF * np.float32(count - 1), ZERO, ONE)
-
-
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "arcp"}, error_model="numpy")
-def draw(lens: Lens, surfaces: Surfaces, sights: Sights, out: NDArray[np.uint8]) -> None:
-    """Fill `out` (B, H, W, 3)."""
-    count, height, width, _ = out.shape
-    layers = np.empty((sights.depths.shape[1], height, 4), np.float32)
-    colours, details = surfaces.planes
-    splits, opacity, paint = sights.split, sights.opacity, sights.paint
-    first_gaps, shares, sideways = lens.first_gaps, lens.shares, lens.sideways
-    for b in range(count):
-        _draw_walls(lens, surfaces, sights, b, layers)
-        for r in range(len(layers) - 1):
-            split = splits[b, r]
-            for y in range(height):
-                for c in range(4):
-                    layers[r, y, c] += split * (layers[r + 1, y, c] - layers[r, y, c])
-        (x0, y0), (cos, sin) = sights.origins[b], sights.ahead[b]
-        for y in range(height):
-            slope = lens.slopes[y]
-            depth = np.exp(surfaces.log_heights[int(slope >= 0)]) / max(
-                abs(slope), np.float32(1e-3)
-            )
-            colour_gain, detail_gain = surfaces.plane_gains[:, y]
-            row_red, row_green, row_blue = surfaces.row_colours[:, y]
-            for x in range(width):
-                red, green, blue, cover = ZERO, ZERO, ZERO, ZERO
-                for k in range(shares.shape[2]):
-                    gap, share = np.uint32(first_gaps[y, x] + k), shares[y, x, k]
-                    red += share * layers[gap, y, 0]
-                    green += share * layers[gap, y, 1]
-                    blue += share * layers[gap, y, 2]
-                    cover += share * layers[gap, y, 3]
-                shown = ONE - cover
-                if shown > HIDDEN:
-                    east = x0 + depth * (cos + sideways[y, x] * sin)
-                    north = (y0 + depth * (sin - sideways[y, x] * cos) + np.sign(slope)) * HALF
-                    row, column = cell(north, details.shape[1]), cell(east, details.shape[2])
-                    detail = detail_gain * look_up(details, 0, row, column)
-                    row, column = cell(north, colours.shape[1]), cell(east, colours.shape[2])
-                    red += shown * (
-                        row_red + detail + colour_gain * look_up(colours, 0, row, column)
-                    )
-                    green += shown * (
-                        row_green + detail + colour_gain * look_up(colours, 1, row, column)
-                    )
-                    blue += shown * (
-                        row_blue + detail + colour_gain * look_up(colours, 2, row, column)
-                    )
-                veiled = opacity[0, y, b, x]
-                out[b, y, x, 0] = _byte(red + veiled * (paint[0, y, b, x] - red))
-                out[b, y, x, 1] = _byte(green + veiled * (paint[1, y, b, x] - green))
-                out[b, y, x, 2] = _byte(blue + veiled * (paint[2, y, b, x] - blue))
-
-
-@numba.njit(inline="always")
-def _byte(colour: np.float32) -> np.uint8:
-    return np.uint8(clamp((colour + ONE) * GREY_LEVELS + HALF, ZERO, WHITE))
+@inlined
+def _veil(veil: Values, picture: Values) -> None:
+    height = picture.shape[2]
+    for x in range(len(picture)):
+        for y in range(0, height, WIDTH):
+            opacity = 1 / (1 + exp(CLEAR - load(veil, (x, y))))
+            for c in range(3):
+                paint = load(veil, (x, (c + 1) * height + y))
+                store(picture, (x, c, y), mix(load(picture, (x, c, y)), paint, opacity))

@@ -4,20 +4,20 @@ For one frame, PyTorch spends most of its time on starting some 200 small operat
 repeat `SceneDecoder.cast` and `shade`, and `Veil.forward`. A test holds them to the same picture.
 """
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from worldclone.models.scene import veil, walls
-from worldclone.models.scene.pixels import ONE, ZERO, Values, cell, clamp, look_up
+from worldclone.models.scene import lanes, veil, walls
+from worldclone.models.scene.compiled import Values, cell, clamp, exp, inlined, kernel, look_up
+from worldclone.models.scene.lanes import WIDTH, Lanes, load, some_positive, spread, store
 
 Indices = NDArray[np.int64]
 
 LIGHTING_INPUTS = 7
-NO_MASS = np.float32(1e-8)
+NO_MASS = 1e-8
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def place(poses: Values, offset: Values, yaw: float, reach: float) -> tuple[Values, Values]:
     """(B, 3) → the cameras' origins in map units and their axes, each (B, 2)."""
     origins, ahead = np.empty((2, len(poses), 2), np.float32)
@@ -29,7 +29,7 @@ def place(poses: Values, offset: Values, yaw: float, reach: float) -> tuple[Valu
     return origins, ahead
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def meet(
     table: Values,
     origins: Values,
@@ -58,9 +58,12 @@ def meet(
             for c in range(count):
                 inputs[b, r, c] = wall_codes[c, wall]
             for level in codes:
-                row, column = cell(ZERO, 1), cell(along[b, r], level.shape[2])
+                last = level.shape[2] - 1
+                index = min((along[b, r] + 1) / 2, 1) * last if along[b, r] > -1 else 0
+                left = min(int(index), last - 1)
                 for c in range(count):
-                    inputs[b, r, c] += look_up(level, c, row, column)
+                    one, other = level[c, 0, left], level[c, 0, left + 1]
+                    inputs[b, r, c] += one + (index - left) * (other - one)
             lighting = inputs[b, r, count:]
             lighting[0], lighting[1] = np.log(depth) / 2 + 1, np.log(abs(0.02 - incidence)) / 2
             lighting[2], lighting[3], lighting[4] = nx * cos + ny * sin, nx, ny
@@ -73,7 +76,7 @@ def meet(
     return depths, along, split, inputs
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp"}, error_model="numpy")
+@kernel
 def pierce(
     origins: Values,
     ahead: Values,
@@ -85,39 +88,74 @@ def pierce(
     codes: Values,
     depths: Values,
 ) -> Values:
-    """Rays that end at depths (B, R+1) in a `shade` → the veil's inputs (B, W, inputs)."""
+    """Rays that end at depths (B, R+1) in a `shade` → the veil's inputs (B, W, inputs).
+
+    W is padded to whole lanes.
+    """
     count, side = codes.shape[:2]
     inputs = np.empty((len(origins), len(columns), 2 * (count + 9) + 9), np.float32)
+    own, out = np.empty((5, WIDTH), np.float32), np.empty((inputs.shape[2], WIDTH), np.float32)
     spacing = np.sqrt(depths) * np.float32(4 * veil.FARTHEST**0.5 / len(depths))
     for b in range(len(origins)):
         (x, y), (cos, sin) = origins[b], ahead[b]
-        for w, r in enumerate(columns):
-            dx, dy, end, out = cos + rays[r] * sin, sin - rays[r] * cos, ends[b, r], inputs[b, w]
+        for first in range(0, len(columns), WIDTH):
+            for k, r in enumerate(columns[first : first + WIDTH]):
+                own[0, k], own[1, k] = rays[r], ends[b, r]
+                own[2, k], own[3, k], own[4, k] = shade[b, r, 0], shade[b, r, 1], shade[b, r, 2]
+            ray, end = load(own, (0, 0)), load(own, (1, 0))
+            dx, dy = cos + ray * sin, sin - ray * cos
             for layer in range(2):
-                masses, total, depth, clear = ZERO, ZERO, ZERO, ONE
-                for s, at in enumerate(depths):
-                    share = clamp((end - at) / spacing[s], ZERO, ONE)
-                    share, mass = ONE - share if layer else share, NO_MASS
-                    if share > 0:
-                        row, column = cell(y + at * dy, side), cell(x + at * dx, side)
-                        mass += look_up(density, layer, row, column) * share * spacing[s]
-                    total += mass * clear
-                    depth += mass * clear * at
-                    masses += mass
-                    if share > 0:
-                        clear = np.exp(-masses)
-                depth /= total
+                mass, seen, depth = _march(density, layer, x, y, dx, dy, end, depths, spacing)
                 row, column = cell(y + depth * dy, side), cell(x + depth * dx, side)
                 for c in range(count):
-                    out[2 * c + layer] = look_up(codes, c, row, column)
-                phase, things = np.log(depth), out[2 * count + layer :: 2]
-                things[0], things[1] = total, np.log(masses) * 0.3
-                things[2], things[3] = phase / 2 + 1, 0.03 / (depth + 0.03)
-                things[4], things[5] = np.sin(2 * phase), np.cos(2 * phase)
-                things[6], things[7] = np.sin(5 * phase), np.cos(5 * phase)
-                things[8] = depth / max(end, 0.02) * 0.2
-            length, rest = np.hypot(dx, dy), out[-9:]
-            rest[0], rest[1], rest[2], rest[3] = dx / length, dy / length, x, y
-            rest[4], rest[5] = np.log(end) / 2 + 1, length
-            rest[6], rest[7], rest[8] = shade[0, b, r], shade[1, b, r], shade[2, b, r]
+                    store(out, (2 * c + layer, 0), look_up(codes, c, row, column))
+                for k, thing in enumerate(_things(mass, seen, depth, end)):
+                    store(out, (2 * (count + k) + layer, 0), thing)
+            length = lanes.sqrt(dx * dx + dy * dy)
+            rest = dx / length, dy / length, spread(x), spread(y), lanes.log(end) / 2 + 1, length
+            for k, value in enumerate(rest):
+                store(out, (len(out) - 9 + k, 0), value)
+            for c in range(3):
+                store(out, (len(out) - 3 + c, 0), load(own, (2 + c, 0)))
+            for k in range(WIDTH):
+                for i in range(len(out)):
+                    inputs[b, np.uint64(first + k), i] = out[i, k]
     return inputs
+
+
+@inlined
+def _march(
+    density: Values,
+    layer: int,
+    x: float,
+    y: float,
+    dx: Lanes,
+    dy: Lanes,
+    end: Lanes,
+    depths: Values,
+    spacing: Values,
+) -> tuple[Lanes, Lanes, Lanes]:
+    """The mass along each ray, how much of it is seen, and the mean depth of that."""
+    masses, seen, depth, clear, side = spread(0), spread(0), spread(0), spread(1), density.shape[1]
+    for s, at in enumerate(depths):
+        share = clamp((end - at) / spacing[s], 0.0, 1.0)
+        share, mass = 1 - share if layer else share, spread(NO_MASS)
+        met = some_positive(share)
+        if met:
+            row, column = cell(y + at * dy, side), cell(x + at * dx, side)
+            mass = lanes.maximum(look_up(density, layer, row, column) * share * spacing[s], mass)
+        masses, seen, depth = masses + mass, seen + mass * clear, depth + mass * clear * at
+        if met:
+            clear = exp(0 - masses)
+    return masses, seen, depth / seen
+
+
+@inlined
+def _things(mass: Lanes, seen: Lanes, depth: Lanes, end: Lanes) -> tuple[Lanes, ...]:
+    phase = lanes.log(depth)
+    sin, cos = lanes.sin(phase), lanes.cos(phase)
+    sin2, cos2 = 2 * sin * cos, cos * cos - sin * sin
+    sin4, cos4 = 2 * sin2 * cos2, cos2 * cos2 - sin2 * sin2
+    sizes = seen, lanes.log(mass) * 0.3, phase / 2 + 1, 0.03 / (depth + 0.03)
+    waves = sin2, cos2, sin4 * cos + cos4 * sin, cos4 * cos - sin4 * sin
+    return sizes + waves + (depth / lanes.maximum(end, 0.02) * 0.2,)  # noqa: RUF005

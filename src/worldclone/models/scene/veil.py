@@ -12,6 +12,8 @@ from worldclone.models.scene.lookup import sample
 
 NEAREST, FARTHEST = 0.004, 2.0
 """The reach of the samples along a ray, in map units."""
+CLEAR = 3
+"""Taken from the opacity's logit, so that a new veil hides next to nothing."""
 
 
 class Veil(nn.Module):
@@ -80,23 +82,22 @@ class Veil(nn.Module):
                 colours,
             ]
         )
-        return self.paint(inputs.flatten(1).T, rows, walls.shape)
+        hidden = inputs.flatten(1).T
+        for layer in islice(self.network, len(self.network) - 1):
+            hidden = layer(hidden)
+        weight, bias = self.output(rows)
+        values = torch.addmm(bias[:, None], weight, hidden.T)
+        opacity, paint = values.view(4, -1, *walls.shape).split([1, 3])
+        return (opacity - CLEAR).sigmoid(), paint
 
     def densities(self) -> Tensor:
         return self.density.mul(3).exp()
 
-    def paint(
-        self, inputs: Tensor, rows: Tensor | slice, shape: tuple[int, ...]
-    ) -> tuple[Tensor, Tensor]:
-        """The network's inputs (B × W, ·) and `shape` (B, W) → as `forward`."""
-        hidden = inputs
-        for layer in islice(self.network, len(self.network) - 1):
-            hidden = layer(hidden)
+    def output(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The last layer's weight (4 h, width) and bias (4 h,), for some rows (h,)."""
         last = cast(nn.Linear, self.network[-1])
         weight = last.weight.view(4, self.height, -1)[:, rows].flatten(0, 1)
-        bias = last.bias.view(4, -1)[:, rows].reshape(-1, 1)
-        opacity, paint = torch.addmm(bias, weight, hidden.T).view(4, -1, *shape).split([1, 3])
-        return (opacity - 3).sigmoid(), paint
+        return weight, last.bias.view(4, -1)[:, rows].flatten()
 
 
 def mlp(inputs: int, width: int, outputs: int) -> nn.Sequential:
