@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.linalg.blas import dsbmv
+from scipy.sparse import csr_array, dia_array, diags_array
 from scipy.sparse.linalg import LinearOperator, cg
 
 from worldclone.data.episode import Floats
@@ -76,6 +77,12 @@ class Chain:
             back, axis = 2 - column // 3, column % 3
             self.bands[: len(walks) - back, axis, : SPAN - column] += blocks[back:, column, column:]
             self.pulls[: len(walks) - back, axis] += pulls[back:, column, 0]
+
+    def matrix(self) -> csr_array:
+        """(3 N, 3 N): the whole of what the bands hold."""
+        bands = self.bands.reshape(-1, SPAN).T
+        lower = dia_array((bands, -np.arange(SPAN)), (bands.shape[1],) * 2)
+        return csr_array(lower + lower.T - diags_array(bands[0]))
 
     def solve(self, fixes: Fixes, coupling: Callable[[Floats], Floats] | None = None) -> Floats:
         """(N, 3): the best change. `coupling` multiplies a change (N, 3) by what the normal matrix

@@ -42,6 +42,12 @@ def corners_of(scene: SceneDecoder) -> tuple[Complex, Indices]:
     return corners[:used], scene.walls.following[:used].cpu().numpy()
 
 
+def keep_out(places: Complex, walls: tuple[Complex, Indices], radius: float) -> Complex:
+    """(n,) moved to where a walker can stand."""
+    _, _, distances, normals = _nearest(places, *walls)
+    return places + (normals * (radius - distances).clip(min=0)).sum(1)
+
+
 class Contacts:
     """Of N steps, with the two walls nearest to where each ended. Arrays are (N, 2)."""
 

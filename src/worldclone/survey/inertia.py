@@ -142,6 +142,12 @@ class Inertia(NamedTuple):
         turns[common] += change
         return Inertia(Poses(self.pushes.position, turns), self.carry)
 
+    def under(self, gauge: Gauge, walks: Walks) -> "Inertia":
+        """The same free motion, of the poses that `gauge` gives."""
+        steps = gauge(self.coast(walks)).steps()
+        fitted = Inertia.fit(walks, steps, np.ones((len(walks), 2)), self.carry)
+        return Inertia(Poses(fitted.pushes.position, self.pushes.heading), self.carry)
+
     def gauge(self, walks: Walks) -> Gauge:
         """To the point that turns move least, and to the main action's full speed along +x."""
         strides, turns = self.steady()

@@ -16,6 +16,7 @@ from worldclone.survey.sifting import (
     CLOSE,
     FINISH,
     GLANCE,
+    SAME_PLACE,
     SECOND,
     Scales,
     Sieve,
@@ -69,6 +70,12 @@ class Usual(NamedTuple):
         return max(self.plain, self.per_contrast * float(np.median(contrast(frames))))
 
 
+def confidence(errors: Floats, misfit: float) -> Floats:
+    """Of rival places, best first. `misfit` is the best one's error over the usual."""
+    weights = (errors[0] / errors) ** SHARPNESS
+    return weights / weights.sum() / (1 + (misfit / FITTING) ** 4)
+
+
 class Locator:
     def __init__(self, scene: SceneDecoder, bank: Bank, depth: float, usual: Usual) -> None:
         self.scene, self.bank, self.usual = scene, bank, usual
@@ -114,10 +121,17 @@ class Locator:
             before, best = best, sieve.compare(FINISH).polish(best, LAST_UPDATES)
             if self.scales.gaps(best.table, before.table).item() < SLOPES_HOLD:
                 break
-        weights = (found.errors[0] / found.errors) ** SHARPNESS
-        fit = 1 / (1 + (best.errors[0] / (FITTING * usual)) ** 4)
         starts = Poses.of(np.concatenate([best.table, found.table[1:]]))
-        return starts.then(middle.inverse()), fit * weights / weights.sum()
+        return starts.then(middle.inverse()), confidence(found.errors, best.errors[0] / usual)
+
+    def look_alikes(self, frames: Tensor, poses: Poses) -> Poses:
+        """(K,): the rigid motions that carry these frames' poses to places that show the like."""
+        middle = Poses(poses.position.mean(keepdims=True), np.zeros(1))
+        sieve = Sieve(self.sketches, self.scales, frames, middle.inverse().then(poses))
+        sieve.add_known(middle.table())
+        sieve.add_many(self.twins.of(middle.table()[0], sieve.compare(SECOND)))
+        others = self.scales.gaps(sieve.kept.table, middle.table())[:, 0] > SAME_PLACE
+        return Poses.of(sieve.kept.table[others]).then(middle.inverse())
 
     def fits(self, frames: Tensor, poses: Poses) -> bool:
         comparison = Sieve(self.sketches, self.scales, frames, poses).compare(CLOSE)

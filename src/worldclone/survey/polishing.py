@@ -72,6 +72,12 @@ def as_pictures(frames: Tensor) -> Tensor:
     return frames.permute(0, 3, 1, 2).contiguous().float().div_(127.5).sub_(1)
 
 
+def patch_errors(gaps: Tensor, floor: float) -> Floats:
+    """(K, frames, 3, h, w) → (K,): the geometric mean of the patches' squared errors."""
+    patches = F.avg_pool2d(gaps.square().mean(2), PATCH, ceil_mode=True).flatten(1)
+    return (patches + floor * PATCH_FLOOR).log().mean(1).exp().cpu().numpy()
+
+
 class Sketch:
     """The decoder's pictures in at most so many rows and columns. A column costs far more."""
 
@@ -126,9 +132,7 @@ class Comparison:
 
     def local_errors(self, starts: Floats) -> Floats:
         """As `errors`, but patch by patch. A faint floor then counts as much as a busy wall."""
-        squares = self._gaps(starts).square().view(-1, *self.target.shape[1:]).mean(1)
-        patches = F.avg_pool2d(squares, PATCH, ceil_mode=True).view(len(starts), -1)
-        return (patches + self.floor * PATCH_FLOOR).log().mean(1).exp().cpu().numpy()
+        return patch_errors(self._gaps(starts).view(len(starts), *self.target.shape), self.floor)
 
     def polish(self, guesses: Guesses, updates: int = 3) -> Guesses:
         """Robust Gauss–Newton on all guesses at once. None gets worse."""

@@ -105,6 +105,11 @@ class Sieve:
         stretches = np.array_split(chosen, min(len(chosen), look.frames))
         return np.array([stretch[self.contrasts[stretch].argmax()] for stretch in stretches])
 
+    def add_known(self, starts: Floats) -> None:
+        """Starts (K, 3) that need no polish."""
+        errors = self.compare(THIRD).errors(starts)
+        self.kept = self.kept.beside(self.scales.guesses(starts, 1 / 3)._replace(errors=errors))
+
     def add_rough(self, starts: Floats) -> None:
         """A few starts (K, 3) that may be well off. All are polished, except repeats."""
         apart = self.scales.apart(np.concatenate([self._tried, starts]), self.scales.noise / 2)

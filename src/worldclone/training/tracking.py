@@ -1,37 +1,34 @@
 """Fitting the pose decoder, and through it every frame's pose, for a walker with momentum.
 
-Each round moves all poses and walls at once, and then trains the decoder a little. What is slow to
-come right is the map's overall shape, so the smooth part of each round's move is carried into the
-next, as in the heavy-ball method.
+Each round trains the decoder a little, moves all poses and walls at once, and then unbends the map.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 from scipy.ndimage import median_filter
-from torch import Tensor
 
 from worldclone import progress
-from worldclone.data.episode import Floats
 from worldclone.data.protocol import FAITHFUL_SHARE, RUNNING_FRAMES
 from worldclone.models.parts import Config
-from worldclone.models.scene.decoder import SceneDecoder, View
+from worldclone.models.scene.decoder import SceneDecoder
 from worldclone.survey.bundle import adjust
 from worldclone.survey.chain import Chain, Fixes, Jolts, bounded
 from worldclone.survey.contacts import Body, Contacts, corners_of
 from worldclone.survey.discovery import require_placed
-from worldclone.survey.footprint import BLUR, Grid
+from worldclone.survey.footprint import BLUR
 from worldclone.survey.inertia import Gauge, Inertia
 from worldclone.survey.outlines import untangled
+from worldclone.survey.polishing import as_pictures
+from worldclone.survey.rectifying import Warp
 from worldclone.survey.sightings import Sightings, probes_at, sightings, strip_fixes
-from worldclone.survey.walks import Complex, Poses
+from worldclone.survey.walks import Poses
 from worldclone.training.draft import Draft
 from worldclone.training.scene import Phase, SceneTraining, Stage, fit_textures, train_round
-from worldclone.training.walls import WALL_TOLERANCE, enclose, set_walls, span_textures, square_up
+from worldclone.training.walls import WALL_TOLERANCE, bend, enclose, set_walls, span_textures, square_up
 
 ROWS = 8
 PIECE_FRAMES = 128
@@ -40,9 +37,6 @@ PROBES = (0.03, 0.02)
 SPREADS = (0.25, 0.025)
 """Of a free stride, in the first round and in the last ones."""
 TIGHTENING = 0.8
-HEAVINESS = 0.8
-"""The share of a round's smooth move that the next one repeats."""
-SMOOTH_STEPS = 2.0
 REDRAW_ROUNDS = 2
 """The walls are redrawn with fewer corners this often."""
 RESTARTS = (1 / 4, 1 / 2)
@@ -52,7 +46,11 @@ ROUGH_WALLS = 0.015
 HEIGHT_OUTPUT = 3
 """Of the decoder's shader."""
 CARRY_ROUNDS = 3
-"""The carry is fitted only after these."""
+"""The carry is fitted only after these, and the map is unbent by it."""
+BENDS = 2
+"""In each round."""
+SOFTENING = 0.7
+"""Noise in a picture's slopes passes for information, which would make every move too short."""
 LOOSELY = np.array([0.3, 0.3, 0.1])
 """Steps that may differ this much from those found leave the poses to the pictures."""
 TEAR = 2.0
@@ -70,35 +68,47 @@ class Tracking(Config):
 
 def track(draft: Draft, scene: SceneTraining, settings: Tracking) -> None:
     tracker = Tracker(draft)
-    flat, textured = (_short(stage, settings.steps) for stage in (scene.flat, scene.textured))
-    restarts = [int(share * settings.flat_rounds) for share in RESTARTS]
+    _track_flat(tracker, scene.flat, settings)
+    _track_textured(tracker, scene.textured, settings)
+    tracker.drop_strays()
+    fit_textures(draft, scene, known=True)
+
+
+def _track_flat(tracker: "Tracker", stage: Stage, settings: Tracking) -> None:
+    draft, rounds = tracker.draft, settings.flat_rounds
+    restarts = [int(share * rounds) for share in RESTARTS]
     square_up(draft, ROUGH_WALLS)
     with _even_heights(draft.scene):
-        for index in range(settings.flat_rounds):
+        for index in range(rounds):
             if index in restarts:
                 # Walls that were fitted to rough poses have knots which no gradient undoes.
                 enclose(draft, max(0, draft.body.radius - BLUR), ROUGH_WALLS)
-            elif index % REDRAW_ROUNDS == 1 and index < settings.flat_rounds - 2:
-                tolerance = ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE
-                radius = (draft.body.radius + BLUR) / draft.scene.reach.item()
-                set_walls(draft.scene, untangled(draft.scene.walls.rings(), radius), tolerance)
-            fresh = index in (0, *restarts)
-            train_round(
-                draft, _short(flat, 2 * settings.steps) if fresh else flat, 0, Phase.FLAT, False
-            )
+            elif index % REDRAW_ROUNDS == 1 and index < rounds - 2:
+                _redraw(draft, ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE)
+            steps = settings.steps * (2 if index in (0, *restarts) else 1)
+            train_round(draft, _short(stage, steps), 0, Phase.FLAT, False)
             tracker.round(detailed=False)
+
+
+def _track_textured(tracker: "Tracker", stage: Stage, settings: Tracking) -> None:
+    draft, rounds = tracker.draft, settings.textured_rounds
+    restarts = {int(share * rounds) for share in RESTARTS} - {0}
     span_textures(draft)
-    for index in range(settings.textured_rounds):
-        train_round(
-            draft,
-            textured if index else _short(textured, 3 * settings.steps),
-            0,
-            Phase.TEXTURED,
-            False,
-        )
+    for index in range(rounds):
+        if index in restarts:
+            # Textures remember the errors of the poses that they were learned from.
+            _redraw(draft, WALL_TOLERANCE)
+            with torch.no_grad():
+                for texture in (*draft.scene.textures, *draft.scene.planes):
+                    texture.zero_()
+        steps = settings.steps * (3 if index in (0, *restarts) else 1)
+        train_round(draft, _short(stage, steps), 0, Phase.TEXTURED, False)
         tracker.round(detailed=True)
-    tracker.drop_strays()
-    fit_textures(draft, scene, known=True)
+
+
+def _redraw(draft: Draft, tolerance: float) -> None:
+    radius = (draft.body.radius + BLUR) / draft.scene.reach.item()
+    set_walls(draft.scene, untangled(draft.scene.walls.rings(), radius), tolerance)
 
 
 def measure_body(draft: Draft) -> None:
@@ -114,38 +124,31 @@ def measure_body(draft: Draft) -> None:
 
 class Tracker:
     def __init__(self, draft: Draft) -> None:
-        assert draft.inertia is not None
-        self.draft, self.inertia, self.rounds = draft, draft.inertia, 0
-        self.before: Complex | None = None
-        """The positions that the last round reached, before its smooth move was repeated."""
-        self.errors = np.zeros(0)
+        self.draft, self.rounds, self.errors = draft, 0, np.zeros(0)
+
+    @property
+    def inertia(self) -> Inertia:
+        assert self.draft.inertia is not None
+        return self.draft.inertia
+
+    @property
+    def spread(self) -> float:
+        return max(SPREADS[0] * TIGHTENING**self.rounds, SPREADS[1])
 
     @torch.no_grad()
     def round(self, detailed: bool) -> None:
-        draft, walks, poses = self.draft, self.draft.walks, self.draft.poses
-        spread = max(SPREADS[0] * TIGHTENING**self.rounds, SPREADS[1])
-        seen = self._look(detailed)
-        fit = self._learn(seen.fixes.summed(seen.frames, len(walks)), spread)
+        draft, seen = self.draft, self._look(detailed)
+        self._learn(seen.fixes.summed(seen.frames, len(draft.walks)))
         contacts, (corners, _) = self._contacts(), corners_of(draft.scene)
-        chain = Chain(walks, poses, self.inertia, contacts.expected(spread))
-        change, moves = adjust(
-            chain, Sightings.join([seen, contacts.sightings(spread)]), len(corners)
-        )
-        moved, corners = poses.moved(bounded(change)), corners + moves
-
-        gauge = self.inertia.gauge(walks)
-        before = poses.position if self.before is None else self.before
-        smooth = _smoothed(moved.position, moved.position - before)
-        heaviness = min(HEAVINESS, self.rounds / (self.rounds + 2))
-        walls = torch.view_as_real(torch.from_numpy(corners + heaviness * smooth(corners)))
+        seen = Sightings.join([seen, contacts.sightings(self.spread)])
+        change, moves = adjust(self._chain(contacts), seen, len(corners))
+        draft.poses = draft.poses.moved(bounded(change))
+        walls = torch.view_as_real(torch.from_numpy(corners + moves))
         draft.scene.walls.carry_to(walls.float().to(draft.device) / draft.scene.reach)
-        self.before = gauge(moved).position
-        draft.poses = gauge(
-            Poses(moved.position + heaviness * smooth(moved.position), moved.heading)
-        )
-        self._regauge(gauge)
-        self.inertia = draft.inertia = fit(gauge)
-        draft.motions = self.inertia.steady()
+        self._regauge(self.inertia.gauge(draft.walks))
+        for _ in range(BENDS if self.rounds >= CARRY_ROUNDS else 0):
+            chain = self._chain(self._contacts())
+            bend(draft, Warp.of(chain, draft.poses.position, draft.scene.reach.item()))
         self.rounds += 1
 
     def drop_strays(self) -> None:
@@ -162,21 +165,22 @@ class Tracker:
         draft, parts, errors = self.draft, [], []
         # Other rows in each round, by the golden ratio.
         view = draft.view(ROWS, (0.5 + 0.618 * self.rounds) % 1)
-        draw = partial(_draw, draft.scene, view, detailed)
+        draw = draft.scene.drawing(view, detailed)
         for slots in progress.track(
             draft.slots().split(PIECE_FRAMES), f"tracking {self.rounds + 1}"
         ):
             frames = draft.frames_in(slots)
             poses, target = draft.poses.at(frames).table(), draft.target(slots, view)
             probes = probes_at(draft.scene, view, poses, PROBES[detailed])
-            fixes, error = strip_fixes(draw, target.permute(2, 0, 1, 3), poses, probes)
+            fixes, error = strip_fixes(lambda x: as_pictures(draw(x)), target.permute(2, 0, 1, 3), poses, probes)
+            fixes = fixes._replace(information=SOFTENING * fixes.information)
             parts.append(sightings(draft.scene, view, frames, poses, fixes))
             errors.append(error)
         self.errors = np.concatenate(errors)
         return Sightings.join(parts)
 
-    def _learn(self, pictures: Fixes, spread: float) -> Callable[[Gauge], Inertia]:
-        """Fit the body and the inertia, and return the same fit for another gauge.
+    def _learn(self, pictures: Fixes) -> None:
+        """Fit the body and the inertia.
 
         Both follow the poses that the pictures alone would choose. Smoothed ones would echo them.
         """
@@ -191,16 +195,16 @@ class Tracker:
         radius = contacts.radius(pictures) if self.rounds else draft.body.radius
         draft.body = Body(radius, *contacts.friction(jolts, 1 / doubts[:, 0]))
 
-        free = contacts.freedom(spread)
+        free = contacts.freedom(self.spread)
         untwisted = free + (1 - free) / (1 + (draft.body.twist / 0.02) ** 4)
         weights = np.column_stack([free * np.roll(free, 1), untwisted]) / (doubts + squares)
         carry = self.inertia.carry if self.rounds < CARRY_ROUNDS else draft.poses.steps()
+        fitted = Inertia.fit(walks, shown.steps(), weights, carry)
+        draft.inertia = fitted.evened(walks, shown, untwisted)
 
-        def fit(poses: Poses, carry: Floats | Poses) -> Inertia:
-            return Inertia.fit(walks, poses.steps(), weights, carry).evened(walks, poses, untwisted)
-
-        self.inertia = fit(shown, carry)
-        return lambda gauge: fit(gauge(shown), self.inertia.carry)
+    def _chain(self, contacts: Contacts) -> Chain:
+        draft = self.draft
+        return Chain(draft.walks, draft.poses, self.inertia, contacts.expected(self.spread))
 
     def _contacts(self) -> Contacts:
         draft = self.draft
@@ -210,24 +214,14 @@ class Tracker:
     def _regauge(self, gauge: Gauge) -> None:
         """Keep the decoder's pictures as they are."""
         draft, camera = self.draft, self.draft.scene.camera
+        draft.poses, draft.inertia = gauge(draft.poses), self.inertia.under(gauge, draft.walks)
+        draft.motions = self.inertia.steady()
         mount = Poses.of(np.array([[*camera.offset.tolist(), camera.yaw.item()]]))
         ahead, left, yaw = gauge.shift.inverse().then(mount).table()[0]
         camera.offset.copy_(torch.tensor([ahead, left], dtype=torch.float32) / gauge.unit)
         camera.yaw.fill_(yaw)
         draft.scene.reach.div_(gauge.unit)
         draft.body = draft.body._replace(radius=draft.body.radius / gauge.unit)
-
-
-def _draw(scene: SceneDecoder, view: View, detailed: bool, poses: Tensor) -> Tensor:
-    return scene(poses, view, detailed).permute(2, 0, 1, 3)
-
-
-def _smoothed(places: Complex, moves: Complex) -> Callable[[Complex], Complex]:
-    """The mean of the moves about any place."""
-    grid, moves = Grid(places), moves / np.abs(moves).clip(min=1)
-    sums, counts = (grid.blurred(grid.sums(places, x), SMOOTH_STEPS) for x in (moves, 1.0))
-    means = sums / (counts + 1e-3 * counts.real.max())
-    return lambda points: means[grid.cells(points)]
 
 
 def _short(stage: Stage, steps: int) -> Stage:

@@ -2,9 +2,12 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from worldclone.models.scene.decoder import SceneDecoder
 from worldclone.survey.outlines import Rings, signed_area, simplify, walked_area, wall_direction
+from worldclone.survey.rectifying import Warp
 from worldclone.survey.walks import Poses
 from worldclone.training.draft import Draft
 
@@ -48,6 +51,27 @@ def set_walls(scene: SceneDecoder, rings: Rings, tolerance: float = WALL_TOLERAN
     scene.walls.set_rings(simple or [np.array([[-1.0, -1], [1, -1], [1, 1], [-1, 1]])])
     for code in (scene.wall_codes, *scene.codes):
         code.zero_()
+
+
+@torch.no_grad()
+def bend(draft: Draft, warp: Warp) -> None:
+    """Move the poses, and with them the walls, the ground and the ceiling."""
+    scene, reach = draft.scene, draft.scene.reach.item()
+
+    def moves(points: Tensor) -> Tensor:
+        """(..., 2) in map units."""
+        places = points.reshape(-1, 2).cpu().numpy() @ np.array([reach, 1j * reach])
+        return torch.from_numpy(warp(places)[:, :2] / reach).float().to(points.device).view_as(points)
+
+    draft.poses = draft.poses.moved(warp(draft.poses.position))
+    corners = scene.walls.placed()[: scene.walls.table().shape[1]]
+    scene.walls.carry_to(corners + moves(corners))
+    for planes in scene.planes:
+        ticks = torch.linspace(-1, 1, planes.shape[2], device=planes.device)
+        grid = torch.stack(torch.meshgrid(ticks, ticks, indexing="xy"), -1)
+        halves = planes.view(-1, 1, len(ticks), len(ticks)).transpose(0, 1)
+        sources = (grid - moves(grid))[None]
+        planes.copy_(F.grid_sample(halves, sources, "bicubic", "border", True).view_as(planes))
 
 
 @torch.no_grad()
