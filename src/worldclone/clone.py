@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from worldclone.data.episode import Actions, Floats, Frames
 from worldclone.data.errors import InputError, require_whole
-from worldclone.data.files import PathLike, atomic, refuse_existing
+from worldclone.data.files import PathLike, atomic, refuse_existing, user_path
 from worldclone.data.frames import fit_size, resize
 from worldclone.models.parts import Codec, Config, Dynamics, State, build_part, default_device
 
@@ -191,7 +191,7 @@ class Clone:
 
     def save(self, path: PathLike) -> None:
         """Write the self-contained file. An existing one is never replaced."""
-        path = Path(path).expanduser()
+        path = user_path(path)
         refuse_existing(path)
         tensors = {k: v.cpu().contiguous().clone() for k, v in self._parts.state_dict().items()}
         if self.starts is not None:
@@ -268,7 +268,7 @@ class Clone:
 
 def clone_file(path: PathLike) -> Path:
     """The file of a clone that is named by its file or its folder."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     return path / FILE_NAME if path.is_dir() else path
 
 

@@ -179,3 +179,9 @@ def test_the_contact_sheet_shows_each_episodes_frames(tmp_path):
     assert centres.tolist() == [list(greys[0]), [200, 201, *[0] * 8]]
     with pytest.raises(InputError, match="already exists"):
         worldclone.inspect(data, sheet=sheet)
+
+
+def test_a_training_folder_without_a_clone_is_not_taken_for_data(tmp_path):
+    (tmp_path / "training.json").write_text("{}")
+    with pytest.raises(InputError, match="training has not finished"):
+        worldclone.inspect(tmp_path)

@@ -5,7 +5,7 @@ import pytest
 
 from worldclone import InputError
 from worldclone.data.errors import check_choice
-from worldclone.data.files import atomic, make_folder, refuse_existing
+from worldclone.data.files import atomic, make_folder, refuse_existing, user_path
 
 
 def test_a_file_appears_only_when_it_is_whole(tmp_path):
@@ -48,3 +48,9 @@ def test_an_error_names_source_cause_and_fix_also_from_a_worker_process():
         check_choice("method", "grvm", ["vae", "grwm"])
     arrived = pickle.loads(pickle.dumps(caught.value))
     assert str(arrived) == "method: 'grvm' is unknown. Did you mean grwm? Choose from vae, grwm."
+
+
+def test_a_tilde_is_read_as_a_shell_reads_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert user_path("~/x") == tmp_path / "x"
+    assert str(user_path("~nosuchuser/x")) == "~nosuchuser/x"

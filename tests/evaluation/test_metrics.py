@@ -64,6 +64,12 @@ def test_alignment_does_not_flatter_a_collapsed_map():
     assert np.median(abs(align(found, true, seed=0)(found) - true)) > 0.5
 
 
+def test_the_step_of_a_walker_with_momentum_is_its_step_at_full_speed():
+    moves = np.tile([0.1, 0.2, 0.3, 0.3, 0.4, 0.8, 1, 1], 10)
+    poses = np.append(0, moves.cumsum())[:, None] * (1, 0, 0)
+    assert step_length([poses], [np.zeros(len(moves), int)]) == pytest.approx(1)
+
+
 def test_the_step_is_the_longest_actions_even_if_it_is_mostly_blocked():
     moves = np.array([0.5, 0, 0, 0, 0.2, 0.2, 0.2, 0])
     poses = np.outer(np.cumsum([0, *moves]), [0.6, 0.8, 0])

@@ -11,8 +11,10 @@ from worldclone.models.scene.walls import Walls
 from worldclone.survey.bundle import adjust
 from worldclone.survey.chain import Chain, Fixes, Jolts
 from worldclone.survey.contacts import Body, Contacts
-from worldclone.survey.inertia import Inertia
+from worldclone.survey.inertia import Gauge, Inertia
 from worldclone.survey.outlines import as_area, untangled
+from worldclone.survey.rectifying import Warp
+from worldclone.survey.replay import replayed
 from worldclone.survey.sightings import Sightings
 from worldclone.survey.walks import Poses, Walks
 
@@ -104,8 +106,59 @@ def test_the_walls_follow_when_inertia_stretches_the_map():
         np.tile(np.diag([1e2, 1e2, 1e6]), (count, 1, 1)),
     )
     seen = Sightings(np.arange(count), ends, shares, information, np.zeros((count, 3)))
-    _, moves = adjust(Chain(walks, poses, inertia_of(), Jolts(1e-4 * np.eye(3))), seen, 2)
+    chain = Chain(walks, poses, inertia_of(), Jolts(1e-4 * np.eye(3)))
+    _, moves = adjust(chain, seen, (np.array([-4.5, 4.5]) + 0j, np.array([1, 0])), False)
     assert (moves[1] - moves[0]).real == pytest.approx(1, rel=0.15)
+
+
+@pytest.mark.parametrize(("sides", "squared"), [(4, True), (12, False)])
+def test_only_a_world_of_square_corners_has_its_walls_squared(sides, squared):
+    walks, poses = flight(0)
+    corners = 5 * np.exp(2j * np.pi * (np.arange(sides) / sides + 0.1))
+    corners[0] += 0.5
+    first = np.zeros(1, int)
+    blind = Sightings(first, np.array([[0, 1]]), np.zeros(1), np.zeros((1, 3, 3)), np.zeros((1, 3)))
+    chain = Chain(walks, poses, inertia_of(), Jolts(np.eye(3)))
+    _, moves = adjust(chain, blind, (corners, np.roll(np.arange(sides), -1)), True)
+    edges = np.diff(corners + moves)
+    assert (np.abs(np.angle((edges / edges[0]) ** 4)).max() < 1e-2) == squared
+    assert moves.any() == squared
+
+
+def test_a_warp_undoes_a_bend_of_the_map():
+    walks, true = flight(0, legs=200)
+    bent = Poses(true.position + 0.01 * true.position.real**2 + 0.05j * true.position.real, true[1])
+    chain = Chain(walks, bent, inertia_of(), Jolts(1e-3 * np.eye(3)))
+    mended = bent.moved(Warp.of(chain, bent.position, 20)(bent.position))
+    # Where the whole map lies and how it is turned, no step can tell.
+    exact, before, after = (abs(p.position - p.position[::-1]) for p in (true, bent, mended))
+    assert np.abs(after - exact).mean() < np.abs(before - exact).mean() / 5
+
+
+def test_the_same_inertia_holds_under_another_gauge():
+    walks, poses = flight(0, legs=20, length=200)
+    gauge = Gauge(Poses(np.array([0.02 + 0.01j]), np.array([0.3])), 1.5)
+    new, old = (
+        x.jolts(walks, gauge(poses)) for x in (inertia_of().under(gauge, walks), inertia_of())
+    )
+    assert np.abs(new).mean() < np.abs(old).mean() / 20
+
+
+@given(SEEDS)
+def test_a_replay_brings_back_frames_that_were_dragged_away(seed):
+    walks, true = flight(seed)
+    hall, dragged = (ROOM[0] * 20, ROOM[1]), np.isin(np.arange(len(walks)), [12, 13, 14, 15])
+    torn = Poses(true.position + 0.8j * dragged, true.heading)
+    mended = replayed(walks, torn, ~dragged, inertia_of(), hall, Body())
+    assert np.abs(mended.gap_to(true)).max() < 1e-6
+
+
+def test_a_replay_that_does_not_arrive_changes_nothing():
+    walks, true = flight(0, legs=1)
+    hall, times = (ROOM[0] * 20, ROOM[1]), np.arange(len(walks))
+    jumped = Poses(true.position + 3 * (times > 12), true.heading)
+    kept = replayed(walks, jumped, times >= 0, inertia_of(), hall, Body())
+    assert not kept.gap_to(jumped).any()
 
 
 @given(st.floats(-3.9, 3.9), st.floats(-3.9, 3.9))

@@ -9,7 +9,7 @@ from worldclone import progress
 from worldclone.apps.rollout import rollout
 from worldclone.clone import FILE_NAME
 from worldclone.data.errors import InputError
-from worldclone.data.files import PathLike, atomic, refuse_existing
+from worldclone.data.files import PathLike, atomic, refuse_existing, user_path
 from worldclone.data.shards import MANIFEST
 from worldclone.evaluation.evaluate import evaluate
 from worldclone.evaluation.report import REPORT
@@ -41,7 +41,7 @@ def demo(out: PathLike = "demo", plan: Plan | None = None) -> dict[str, Any]:
 
     A second run keeps the data, clones and pictures that are there, and makes the rest.
     """
-    folder, plan = Path(out).expanduser(), plan or Plan()
+    folder, plan = user_path(out), plan or Plan()
     _claim(folder, plan)
     data, held_out = folder / "data", folder / "held-out"
     walks = {

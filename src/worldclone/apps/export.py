@@ -19,7 +19,7 @@ from worldclone.apps.planning.search import choices_of
 from worldclone.apps.real import as_clone
 from worldclone.clone import Clone, CloneState
 from worldclone.data.errors import require_whole
-from worldclone.data.files import PathLike, make_folder, refuse_existing
+from worldclone.data.files import PathLike, make_folder, refuse_existing, user_path
 from worldclone.extras import needing
 
 STEP, DECODE, STARTS, FACTS, EXAMPLE = FILES = (
@@ -40,7 +40,7 @@ def export(
     Returns what `clone.json` holds, which includes how far onnxruntime's frames are from ours.
     """
     require_whole("starts", starts, 1, MAX_STARTS)
-    folder = Path(out).expanduser()
+    folder = user_path(out)
     refuse_existing(folder)
     with needing("export", "onnx"):
         import onnxruntime  # noqa: F401

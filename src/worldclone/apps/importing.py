@@ -6,7 +6,7 @@ from pathlib import Path
 from worldclone import progress
 from worldclone.data.episode import MAX_SIDE_PIXELS
 from worldclone.data.errors import InputError, Unwritable, check_choice, require_whole
-from worldclone.data.files import PathLike
+from worldclone.data.files import PathLike, user_path
 from worldclone.data.importers.actions import ALIGNMENTS
 from worldclone.data.importers.digests import digests
 from worldclone.data.importers.formats import FORMATS, recognise, unrecognised
@@ -35,7 +35,7 @@ def import_data(
     names of actions 0, 1, …. `size` is the frames' new longer side. With `shift`, action t is
     taken to lead from frame t + shift.
     """
-    path, folder = Path(source).expanduser(), Path(out).expanduser()
+    path, folder = user_path(source), user_path(out)
     if format is not None:
         check_choice("format", format, FORMATS)
     if actions is not None:

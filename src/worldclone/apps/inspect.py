@@ -8,7 +8,7 @@ import numpy as np
 from worldclone.apps.contact import write_sheet
 from worldclone.data.checks.report import check_recording, repair_command
 from worldclone.data.errors import InputError
-from worldclone.data.files import PathLike, refuse_existing
+from worldclone.data.files import TRAINING_RECIPE, PathLike, refuse_existing, user_path
 from worldclone.data.recording import Recording, as_recording
 
 DATA_SUFFIXES = (".npz", ".h5", ".hdf5", ".json")
@@ -19,9 +19,11 @@ def inspect(path: PathLike, *, sheet: PathLike | None = None) -> dict[str, Any]:
 
     `sheet` is a new .png file for a contact sheet of the data.
     """
-    path, picture = Path(path).expanduser(), None if sheet is None else Path(sheet).expanduser()
+    path, picture = user_path(path), None if sheet is None else user_path(sheet)
     if not path.exists():
         raise InputError(path, "there is no such file or folder", "Give a recording or a clone.")
+    if (path / TRAINING_RECIPE).exists() and not any(path.glob("*.safetensors")):
+        raise InputError(path, "its training has not finished", "Run the same `train` again.")
     if any(path.glob("*.safetensors")) or (path.is_file() and path.suffix not in DATA_SUFFIXES):
         if picture is not None:
             raise InputError("sheet", "a clone has no contact sheet", "Use `worldclone rollout`.")

@@ -10,7 +10,7 @@ from worldclone.apps.video import write_gif, write_mp4, write_strip
 from worldclone.clone import Clone
 from worldclone.data.episode import Episode, Frames
 from worldclone.data.errors import InputError, require_whole
-from worldclone.data.files import PathLike, atomic, refuse_existing
+from worldclone.data.files import PathLike, atomic, refuse_existing, user_path
 from worldclone.data.frames import resize
 from worldclone.data.protocol import CONTEXT
 from worldclone.data.recording import Recording, as_recording
@@ -42,7 +42,7 @@ def rollout(
 
     They see `context` frames from frame `start` on. `steps` defaults to 200, or what is left.
     """
-    path = Path(out).expanduser()
+    path = user_path(out)
     kind = path.suffix.lower()
     if kind not in (*VIDEOS, ".png"):
         raise InputError(path, "its ending names no known format", "Use .gif, .mp4 or .png.")

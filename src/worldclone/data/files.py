@@ -12,8 +12,15 @@ PathLike = str | os.PathLike[str]
 
 SCRATCH_NAME = re.compile(r"\.\d+\.partial\.(?P<name>.+)")
 """What a kill leaves of a file that `atomic` was writing."""
+TRAINING_RECIPE = "training.json"
+"""What marks a folder as one that `train` has begun."""
 LOCK_NAME = ".worldclone.lock"
 SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "desktop.ini", "lost+found", "thumbs.db"}
+
+
+def user_path(path: PathLike) -> Path:
+    """With `~` read as a shell reads it: before a name that is no user's, it stays."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def visible(folder: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import Any, overload
 
 from worldclone.data.episode import Actions, Episode, Frames, describe_actions
 from worldclone.data.errors import InputError
-from worldclone.data.files import PathLike
+from worldclone.data.files import PathLike, user_path
 from worldclone.data.frames import Size
 from worldclone.data.parts import finished_parts
 from worldclone.data.plain import PlainFile, list_plain
@@ -30,7 +30,7 @@ class Recording(Sequence[Episode]):
     """How `record` or `import` made it; empty for plain episodes."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self._entries, self.source = _list(self.path)
         if not self._entries:
             raise InputError(
@@ -99,7 +99,7 @@ def as_recording(data: Recording | PathLike) -> Recording:
     except InputError as error:
         from worldclone.data.importers.plan import import_advice  # which imports this module
 
-        if advice := import_advice(Path(data).expanduser()):
+        if advice := import_advice(user_path(data)):
             raise InputError(error.source, error.cause, advice) from error
         raise
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from worldclone.data.episode import Episode
 from worldclone.data.errors import InputError
-from worldclone.data.files import SCRATCH_NAME, PathLike, refuse_existing
+from worldclone.data.files import SCRATCH_NAME, PathLike, refuse_existing, user_path
 from worldclone.data.locks import exclusive
 from worldclone.data.parts import NAME as PART_NAME
 from worldclone.data.parts import part_folders
@@ -157,7 +157,7 @@ def write_recording(
     out: PathLike, episodes: Iterable[Episode], source: dict[str, Any] | None = None
 ) -> Recording:
     """Write episodes that cannot be had again into a new or empty folder: all of them, or none."""
-    folder = Path(out).expanduser()
+    folder = user_path(out)
     with open_writer(folder) as writer:
         refuse_existing(folder)
         writer.begin(source or {}, {}, None)

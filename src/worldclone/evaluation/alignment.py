@@ -16,6 +16,8 @@ TRIAL_PAIRS = 64
 REFITS = 10
 STANDING_SHARE = 1e-3
 """Of the longest move: anything shorter is a turn on the spot or a blocked step."""
+FULL_SPEED = 0.95
+"""A quantile of an action's moves. Momentum and walls leave most of them shorter."""
 
 
 class Similarity(NamedTuple):
@@ -47,12 +49,12 @@ def align(found: Points, true: Points, seed: int) -> Similarity:
 
 
 def step_length(poses: Sequence[Floats], actions: Sequence[Actions]) -> float | None:
-    """How far the longest action typically moves the walker when it moves at all."""
+    """How far the longest action moves the walker at full speed."""
     moves = np.concatenate([abs(np.diff(as_points(walk))) for walk in poses])
     taken = np.concatenate(actions)
     moved = moves > STANDING_SHARE * moves.max()
-    typical = [np.median(moves[moved & (taken == action)]) for action in np.unique(taken[moved])]
-    return float(max(typical)) if typical else None
+    full = [np.quantile(moves[moved & (taken == a)], FULL_SPEED) for a in np.unique(taken[moved])]
+    return float(max(full)) if full else None
 
 
 def _fit(found: Points, true: Points, mirrored: bool) -> Similarity:

@@ -1,10 +1,9 @@
 """The protocol, from clones and held-out data to results."""
 
-from pathlib import Path
 from typing import Any
 
 from worldclone.data.errors import InputError, require_whole
-from worldclone.data.files import PathLike
+from worldclone.data.files import PathLike, user_path
 from worldclone.data.protocol import CONTEXT, HORIZON
 from worldclone.data.recording import Recording, as_recording
 from worldclone.evaluation.fit import other_world
@@ -53,7 +52,7 @@ def evaluate(
         )
     named = line_up(clones)
     held = HeldOut(recording, named)
-    folder = None if out is None else Path(out).expanduser()
+    folder = None if out is None else user_path(out)
     if folder:
         claim(folder)
     exam = Exam(

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from worldclone.models.motion import MapDynamics, MapSpec
+from worldclone.models.motion import MapDynamics, MapSpec, turned
 from worldclone.models.parts import State
 from worldclone.models.scene.lookup import sample
 
@@ -81,7 +81,7 @@ class MomentumDynamics(MapDynamics):
         kept = by_ground * _unturned(last, _unit(last_turn)) + by_walker * last
         free = self.pushes.index_select(0, row) + torch.cat([kept, by_turn * last_turn], 1)
 
-        part = _turned(free[:, :2], facing) / self.spec.substeps
+        part = turned(free[:, :2], facing) / self.spec.substeps
         position, nearest, walls = start, [], []
         for _ in range(self.spec.substeps):
             position, distance, normal = self._keep_out(position + part)
@@ -93,10 +93,10 @@ class MomentumDynamics(MapDynamics):
         taken = history[..., None] == torch.arange(kinds, device=action.device)
         touch = torch.sigmoid(4 - 4 * torch.cat(nearest, 1).amin(1, keepdim=True) / TOUCH)
         extra = touch * self.units * self.contact(torch.cat([*seen, taken.flatten(1).float()], 1))
-        position, _, _ = self._keep_out(position + _turned(extra[:, :2], facing), TOUCH)
+        position, _, _ = self._keep_out(position + turned(extra[:, :2], facing), TOUCH)
 
         turn = free[:, 2:] + extra[:, 2:]
-        latent = torch.cat([position, F.normalize(_turned(_unit(turn), facing), dim=1)], 1)
+        latent = torch.cat([position, F.normalize(turned(_unit(turn), facing), dim=1)], 1)
         velocity = torch.cat([_unturned(position - start, facing), turn], 1)
         return {"latent": latent, "velocity": velocity, "recent": history[:, :-1]}
 
@@ -116,11 +116,5 @@ def _unit(angle: Tensor) -> Tensor:
     return torch.cat([angle.cos(), angle.sin()], 1)
 
 
-def _turned(vector: Tensor, facing: Tensor) -> Tensor:
-    """(B, 2) from the walker's frame to the ground's."""
-    leftward = torch.cat([-facing[:, 1:], facing[:, :1]], 1)
-    return torch.addcmul(vector[:, :1] * facing, vector[:, 1:], leftward)
-
-
 def _unturned(vector: Tensor, facing: Tensor) -> Tensor:
-    return _turned(vector, torch.cat([facing[:, :1], -facing[:, 1:]], 1))
+    return turned(vector, torch.cat([facing[:, :1], -facing[:, 1:]], 1))

@@ -88,15 +88,19 @@ class MotionDynamics(MapDynamics):
 
     def step(self, state: State, action: Tensor) -> State:
         latent = state["latent"]
-        ahead, left, cos, sin = self.motions.index_select(0, action).split(1, 1)
+        move, turn = self.motions.index_select(0, action).split(2, 1)
         position, facing = latent.split(2, 1)
-        leftward = torch.cat([-facing[:, 1:], facing[:, :1]], 1)
-        stride = torch.addcmul(ahead * facing, left, leftward)
-        facing = torch.addcmul(cos * facing, sin, leftward)
+        stride, facing = turned(torch.stack([move, turn]), facing)
         # One Newton step back to unit length, or rounding would add up over thousands of turns.
         facing = facing * (1.5 - 0.5 * (facing * facing).sum(1, keepdim=True))
         points = torch.addcmul(position, self.shares, stride) / self.spec.reach
         free = sample(self.clearance, points)[0].amin(0)[:, None] > 0
         # A walker that the encoder put a hair inside a wall must still be able to turn.
-        free |= (ahead == 0) & (left == 0)
+        free |= (move == 0).all(1, keepdim=True)
         return {"latent": torch.where(free, torch.cat([position + stride, facing], 1), latent)}
+
+
+def turned(vector: Tensor, facing: Tensor) -> Tensor:
+    """(..., B, 2) from the frame of walkers that are `facing` (B, 2) to the ground's."""
+    leftward = torch.cat([-facing[:, 1:], facing[:, :1]], 1)
+    return torch.addcmul(vector[..., :1] * facing, vector[..., 1:], leftward)

@@ -24,6 +24,10 @@ TURN_SHARE = 0.012
 """The spread of a free turn in radians, for each step of a free stride's."""
 RADIUS_GAIN = 8.0
 """Walls and poses hold the radius in place, so a plain Newton step falls this much short."""
+SLIDE_PARTS = 3
+
+Corners = tuple[Complex, Indices]
+"""Of the walls in use, in steps, and the one that follows each."""
 
 
 class Body(NamedTuple):
@@ -35,25 +39,31 @@ class Body(NamedTuple):
     """The turn that friction adds, in radians for each step of slide."""
 
 
-def corners_of(scene: SceneDecoder) -> tuple[Complex, Indices]:
-    """Those in use, in steps, and the one that follows each."""
+def corners_of(scene: SceneDecoder) -> Corners:
     used = scene.walls.table().shape[1]
     corners = (scene.walls.placed() * scene.reach).detach().cpu().numpy() @ np.array([1, 1j])
     return corners[:used], scene.walls.following[:used].cpu().numpy()
 
 
-def keep_out(places: Complex, walls: tuple[Complex, Indices], radius: float) -> Complex:
+def keep_out(places: Complex, walls: Corners, radius: float) -> Complex:
     """(n,) moved to where a walker can stand."""
     _, _, distances, normals = _nearest(places, *walls)
     return places + (normals * (radius - distances).clip(min=0)).sum(1)
 
 
+def slide(starts: Complex, strides: Complex, walls: Corners, body: Body) -> Complex:
+    """(n,): where free strides end."""
+    for _ in range(SLIDE_PARTS):
+        aims = starts + strides / SLIDE_PARTS
+        ends = keep_out(aims, walls, body.radius)
+        starts = ends - body.grip * (ends != aims) * (ends - starts)
+    return starts
+
+
 class Contacts:
     """Of N steps, with the two walls nearest to where each ended. Arrays are (N, 2)."""
 
-    def __init__(
-        self, poses: Poses, jolts: Floats, walls: tuple[Complex, Indices], body: Body
-    ) -> None:
+    def __init__(self, poses: Poses, jolts: Floats, walls: Corners, body: Body) -> None:
         self.following, self.body = walls[1], body
         self.walls, self.shares, self.distances, self.normals = _nearest(poses.position, *walls)
         missed = Poses.of(jolts).position

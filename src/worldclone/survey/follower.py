@@ -164,7 +164,7 @@ class Follower:
         for spread in spreads:
             table = paths.table().reshape(-1, 3)[pictured]
             probes = probes_at(self.scene, self.sketch.view, table, spread / 2)
-            strips, _ = strip_fixes(self.sketch.draw, targets, table, probes)
+            strips, _ = strip_fixes(self.sketch.drawing, targets, table, probes)
             fixes = _held(length, count)
             fixes.information[pictured], fixes.pulls[pictured] = (part.sum(1) for part in strips)
             paths, tears = self._solve(paths, actions, fixes, spread)

@@ -94,7 +94,7 @@ class Sketch:
             mixing=self._merge(mixing),
         )
         self.view = view._replace(optics=optics)
-        self._drawing = scene.drawing(self.view)
+        self.drawing = scene.drawing(self.view)
 
     def of(self, frames: Tensor) -> Tensor:
         """uint8 (N, H, W, 3) → (N, 3, h, w), from -1 to 1."""
@@ -102,7 +102,7 @@ class Sketch:
 
     def draw(self, poses: Tensor) -> Tensor:
         """(N, 3) → (N, 3, h, w)."""
-        return as_pictures(self._drawing(poses))
+        return as_pictures(self.drawing(poses))
 
     def _merge(self, values: Tensor) -> Tensor:
         if values.shape[-1] == self.width:

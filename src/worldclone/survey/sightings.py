@@ -1,6 +1,5 @@
 """What a frame says of its pose, through the decoder."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.models.scene.decoder import SceneDecoder, View
+from worldclone.models.scene.decoder import Drawing, SceneDecoder, View
 from worldclone.survey.chain import Fixes
-from worldclone.survey.polishing import SIMPLEX
+from worldclone.survey.polishing import SIMPLEX, as_pictures
 from worldclone.survey.walks import Indices
 
 INDEPENDENT_VALUES = 60
 """A picture's errors go together, so it tells only as much as this many of its values would."""
+PIECE_FRAMES = 1024
 STRIPS = 16
 """A picture's columns are merged into at most this many."""
 STRETCHES = 4
@@ -45,15 +45,14 @@ class Sightings(NamedTuple):
 
 @torch.no_grad()
 def strip_fixes(
-    draw: Callable[[Tensor], Tensor], target: Tensor, poses: Floats, probes: Floats
+    draw: Drawing, target: Tensor, poses: Floats, probes: Floats
 ) -> tuple[Fixes, Floats]:
     """A fix for each upright strip of each picture (n, strips), and the pictures' errors (n,).
 
-    `draw` turns poses (B, 3) into pictures like `target` (n, 3, h, W). Slopes are taken over
-    `probes` (n, 3).
+    `target` (n, 3, h, W) is what `draw` should show. Slopes are taken over `probes` (n, 3).
     """
     around = torch.from_numpy(poses[:, None] + SIMPLEX * probes[:, None]).float().to(target.device)
-    gaps = draw(around.flatten(0, 1)).unflatten(0, around.shape[:2]) - target[:, None]
+    gaps = as_pictures(draw(around.flatten(0, 1))).unflatten(0, (len(poses), -1)) - target[:, None]
     gaps = F.adaptive_avg_pool1d(gaps.flatten(0, 2), min(STRIPS, target.shape[-1]))
     mixing = np.vstack([SIMPLEX.T, np.full(len(SIMPLEX), -1 / len(SIMPLEX))])
     parts = torch.from_numpy(mixing).to(gaps) @ gaps.view(*around.shape[:2], -1)
@@ -69,10 +68,16 @@ def strip_fixes(
 
 
 @torch.no_grad()
+def view_depths(scene: SceneDecoder, view: View, poses: Floats) -> Floats:
+    """(n, 3) → (n,): the median distance to the walls in view, in steps."""
+    pieces = torch.from_numpy(poses).float().to(scene.reach.device).split(PIECE_FRAMES)
+    depths = torch.cat([scene.cast(piece, view)[2].depths.median(1).values for piece in pieces])
+    return (depths.clamp(max=0.5) * scene.reach).cpu().numpy()
+
+
 def probes_at(scene: SceneDecoder, view: View, poses: Floats, radians: float) -> Floats:
     """(n, 3): a turn by `radians`, and moves that look as large from the walls in view."""
-    _, _, hits = scene.cast(torch.from_numpy(poses).float().to(scene.reach.device), view)
-    depths = (hits.depths.median(1).values.clamp(max=0.5) * scene.reach).clamp(min=1).cpu().numpy()
+    depths = view_depths(scene, view, poses).clip(min=1)
     return radians * np.column_stack([depths, depths, np.ones(len(poses))])
 
 

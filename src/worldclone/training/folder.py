@@ -11,7 +11,7 @@ from typing import Any
 from worldclone import progress
 from worldclone.clone import FILE_NAME, Clone, load
 from worldclone.data.errors import InputError, describe_changes
-from worldclone.data.files import atomic, reading, refuse_existing
+from worldclone.data.files import TRAINING_RECIPE, atomic, reading, refuse_existing
 from worldclone.data.locks import exclusive
 from worldclone.training.corpus import Corpus
 from worldclone.training.journal import CHECKPOINT_FILES, Journal, keeping
@@ -20,7 +20,7 @@ from worldclone.training.packing import as_tensor
 from worldclone.training.settings import dotted
 from worldclone.training.team import Team
 
-RECIPE, CHECKPOINTS = "training.json", "checkpoints"
+CHECKPOINTS = "checkpoints"
 RESCUE = "last-good-{}.safetensors"
 
 
@@ -85,7 +85,7 @@ class Folder:
 
     def _refuse_foreign(self) -> None:
         """Without a recipe, files that have the names of ours are someone else's."""
-        if not (self.path / RECIPE).exists():
+        if not (self.path / TRAINING_RECIPE).exists():
             for name in (FILE_NAME, LOG, BOARD, CHECKPOINTS):
                 refuse_existing(self.path / name)
 
@@ -101,16 +101,16 @@ class Folder:
     def _take_over(self) -> tuple[list[tuple[int, str]], bool]:
         """The episodes that earlier runs read, and whether they finished."""
         finished, marks = (self.path / FILE_NAME).exists(), []
-        if (self.path / RECIPE).exists():
-            with reading(self.path / RECIPE, "record of a training run"):
-                earlier = json.loads((self.path / RECIPE).read_bytes())
+        if (self.path / TRAINING_RECIPE).exists():
+            with reading(self.path / TRAINING_RECIPE, "record of a training run"):
+                earlier = json.loads((self.path / TRAINING_RECIPE).read_bytes())
                 recipe = dict(earlier["recipe"])
                 marks = [(int(index), mark) for index, mark in earlier["read"].items()]
             if finished or any((self.path / CHECKPOINTS).glob(CHECKPOINT_FILES)):
                 self._compare(recipe, marks, finished)
             else:
                 marks = []
-        for name in (RECIPE, FILE_NAME, RESCUE.format("*")):
+        for name in (TRAINING_RECIPE, FILE_NAME, RESCUE.format("*")):
             for scratch in self.path.glob(f".*.partial.{name}"):
                 scratch.unlink()
         if finished:
@@ -138,7 +138,7 @@ class Folder:
             marks.update(theirs)
         if self._team.leads:
             content = {"recipe": self._recipe, "read": dict(sorted(marks.items()))}
-            with atomic(self.path / RECIPE) as scratch:
+            with atomic(self.path / TRAINING_RECIPE) as scratch:
                 scratch.write_text(json.dumps(content, indent=1), "utf-8")
 
     def _remove_checkpoints(self) -> None:

@@ -4,13 +4,12 @@ import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from worldclone.data.errors import InputError, check_choice
-from worldclone.data.files import PathLike
+from worldclone.data.files import PathLike, user_path
 from worldclone.data.toml import read_toml
 from worldclone.models.backbone import BackboneShape
 from worldclone.models.parts import Config
@@ -41,7 +40,7 @@ def load_settings(preset: str = "fast", config: Overrides = None) -> Settings:
     if config is None:
         return settings
     source = "config" if isinstance(config, Mapping) else config
-    changes = config if isinstance(config, Mapping) else read_toml(Path(config).expanduser())
+    changes = config if isinstance(config, Mapping) else read_toml(user_path(config))
     known = settings.model_dump()
     try:
         return Settings.model_validate(_merged(known, changes))

@@ -22,13 +22,20 @@ from worldclone.survey.discovery import require_placed
 from worldclone.survey.footprint import BLUR
 from worldclone.survey.inertia import Gauge, Inertia
 from worldclone.survey.outlines import untangled
-from worldclone.survey.polishing import as_pictures
 from worldclone.survey.rectifying import Warp
-from worldclone.survey.sightings import Sightings, probes_at, sightings, strip_fixes
+from worldclone.survey.replay import replayed
+from worldclone.survey.sightings import Sightings, probes_at, sightings, strip_fixes, view_depths
 from worldclone.survey.walks import Poses
 from worldclone.training.draft import Draft
 from worldclone.training.scene import Phase, SceneTraining, Stage, fit_textures, train_round
-from worldclone.training.walls import WALL_TOLERANCE, bend, enclose, set_walls, span_textures, square_up
+from worldclone.training.walls import (
+    WALL_TOLERANCE,
+    bend,
+    enclose,
+    set_walls,
+    span_textures,
+    square_up,
+)
 
 ROWS = 8
 PIECE_FRAMES = 128
@@ -40,9 +47,15 @@ TIGHTENING = 0.8
 REDRAW_ROUNDS = 2
 """The walls are redrawn with fewer corners this often."""
 RESTARTS = (1 / 4, 1 / 2)
-"""At these shares of the flat rounds, the walls start anew from the walked ground."""
+"""At these shares of the flat rounds, the walls start anew from the walked ground. At the same
+shares of the textured rounds, if there are enough, the textures do."""
+FEWEST_FOR_RESTARTS = 8
+SQUARING, REPLAYING = 0.6, 0.8
+"""Up to these shares of the textured rounds. The pictures have the last word."""
+CLEAR_VIEW = 2.0
+"""A frame that sees this many steps is seldom misplaced."""
 ROUGH_WALLS = 0.015
-"""Their tolerance until then, in map units."""
+"""The walls' tolerance until their last restart, in map units."""
 HEIGHT_OUTPUT = 3
 """Of the decoder's shader."""
 CARRY_ROUNDS = 3
@@ -87,12 +100,12 @@ def _track_flat(tracker: "Tracker", stage: Stage, settings: Tracking) -> None:
                 _redraw(draft, ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE)
             steps = settings.steps * (2 if index in (0, *restarts) else 1)
             train_round(draft, _short(stage, steps), 0, Phase.FLAT, False)
-            tracker.round(detailed=False)
+            tracker.round(detailed=False, squaring=index >= restarts[-1], replaying=True)
 
 
 def _track_textured(tracker: "Tracker", stage: Stage, settings: Tracking) -> None:
     draft, rounds = tracker.draft, settings.textured_rounds
-    restarts = {int(share * rounds) for share in RESTARTS} - {0}
+    restarts = [int(share * rounds) for share in RESTARTS if rounds >= FEWEST_FOR_RESTARTS]
     span_textures(draft)
     for index in range(rounds):
         if index in restarts:
@@ -103,7 +116,9 @@ def _track_textured(tracker: "Tracker", stage: Stage, settings: Tracking) -> Non
                     texture.zero_()
         steps = settings.steps * (3 if index in (0, *restarts) else 1)
         train_round(draft, _short(stage, steps), 0, Phase.TEXTURED, False)
-        tracker.round(detailed=True)
+        tracker.round(
+            detailed=True, squaring=index <= SQUARING * rounds, replaying=index < REPLAYING * rounds
+        )
 
 
 def _redraw(draft: Draft, tolerance: float) -> None:
@@ -136,19 +151,22 @@ class Tracker:
         return max(SPREADS[0] * TIGHTENING**self.rounds, SPREADS[1])
 
     @torch.no_grad()
-    def round(self, detailed: bool) -> None:
+    def round(self, detailed: bool, squaring: bool, replaying: bool) -> None:
         draft, seen = self.draft, self._look(detailed)
         self._learn(seen.fixes.summed(seen.frames, len(draft.walks)))
-        contacts, (corners, _) = self._contacts(), corners_of(draft.scene)
+        contacts, walls = self._contacts(), corners_of(draft.scene)
         seen = Sightings.join([seen, contacts.sightings(self.spread)])
-        change, moves = adjust(self._chain(contacts), seen, len(corners))
+        change, moves = adjust(self._chain(contacts), seen, walls, squaring)
         draft.poses = draft.poses.moved(bounded(change))
-        walls = torch.view_as_real(torch.from_numpy(corners + moves))
-        draft.scene.walls.carry_to(walls.float().to(draft.device) / draft.scene.reach)
+        corners = torch.view_as_real(torch.from_numpy(walls[0] + moves))
+        draft.scene.walls.carry_to(corners.float().to(draft.device) / draft.scene.reach)
         self._regauge(self.inertia.gauge(draft.walks))
-        for _ in range(BENDS if self.rounds >= CARRY_ROUNDS else 0):
-            chain = self._chain(self._contacts())
-            bend(draft, Warp.of(chain, draft.poses.position, draft.scene.reach.item()))
+        if self.rounds >= CARRY_ROUNDS:
+            for _ in range(BENDS):
+                chain = self._chain(self._contacts())
+                bend(draft, Warp.of(chain, draft.poses.position, draft.scene.reach.item()))
+            if replaying:
+                self._replay()
         self.rounds += 1
 
     def drop_strays(self) -> None:
@@ -172,12 +190,18 @@ class Tracker:
             frames = draft.frames_in(slots)
             poses, target = draft.poses.at(frames).table(), draft.target(slots, view)
             probes = probes_at(draft.scene, view, poses, PROBES[detailed])
-            fixes, error = strip_fixes(lambda x: as_pictures(draw(x)), target.permute(2, 0, 1, 3), poses, probes)
+            fixes, error = strip_fixes(draw, target.permute(2, 0, 1, 3), poses, probes)
             fixes = fixes._replace(information=SOFTENING * fixes.information)
             parts.append(sightings(draft.scene, view, frames, poses, fixes))
             errors.append(error)
         self.errors = np.concatenate(errors)
         return Sightings.join(parts)
+
+    def _replay(self) -> None:
+        draft, view = self.draft, self.draft.view(1)
+        clear = view_depths(draft.scene, view, draft.poses.table()) > CLEAR_VIEW
+        walls = corners_of(draft.scene)
+        draft.poses = replayed(draft.walks, draft.poses, clear, self.inertia, walls, draft.body)
 
     def _learn(self, pictures: Fixes) -> None:
         """Fit the body and the inertia.

@@ -13,7 +13,7 @@ from worldclone import progress
 from worldclone.clone import Clone, CloneInfo
 from worldclone.data.checks.report import check_for_training
 from worldclone.data.errors import InputError
-from worldclone.data.files import PathLike, atomic
+from worldclone.data.files import PathLike, atomic, user_path
 from worldclone.data.recording import Recording
 from worldclone.models.autoencoder import Autoencoder
 from worldclone.models.parts import Dynamics
@@ -61,7 +61,7 @@ def train(
         require_tensorboard()
     team = current_team()
     job = make_job(data, method, dynamics, preset, size, seed, config, autoencoder)
-    folder = Folder(Path(out).expanduser(), job.recipe(), job.corpus, team)
+    folder = Folder(user_path(out), job.recipe(), job.corpus, team)
     with progress.muted(not team.leads):
         for warning in team.lead(lambda: list(check_for_training(job.recording))) if check else ():
             progress.say(f"Warning: {warning}")

@@ -61,7 +61,7 @@ def bend(draft: Draft, warp: Warp) -> None:
     def moves(points: Tensor) -> Tensor:
         """(..., 2) in map units."""
         places = points.reshape(-1, 2).cpu().numpy() @ np.array([reach, 1j * reach])
-        return torch.from_numpy(warp(places)[:, :2] / reach).float().to(points.device).view_as(points)
+        return points.new_tensor(warp(places)[:, :2] / reach).view_as(points)
 
     draft.poses = draft.poses.moved(warp(draft.poses.position))
     corners = scene.walls.placed()[: scene.walls.table().shape[1]]

@@ -7,12 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from worldclone.data.errors import InputError
-from worldclone.data.files import PathLike
+from worldclone.data.files import PathLike, user_path
 from worldclone.worlds.drawing import read_drawing
 from worldclone.worlds.settings import Settings, read_box
 from worldclone.worlds.world import World
@@ -67,7 +66,7 @@ def make_settings(
     """Check a world's name or drawing and its options, without starting it."""
     name, drawing = os.fspath(world), None
     if _key(name) not in WORLDS:
-        path = Path(name).expanduser()
+        path = user_path(name)
         if not path.is_file():
             hint = "".join(f"Did you mean {near}? " for near in get_close_matches(name, WORLDS, 1))
             names = ", ".join(key + "…" * key.endswith(":") for key in WORLDS)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from joblib import cpu_count
 
 from worldclone.data.episode import check_frames
 from worldclone.data.errors import InputError, check_choice, require_whole
-from worldclone.data.files import PathLike
+from worldclone.data.files import PathLike, user_path
 from worldclone.data.parts import part_episodes, part_folder
 from worldclone.data.recording import Recording
 from worldclone.data.writer import open_writer
@@ -81,7 +80,7 @@ def record(
     require_whole("parts", parts, 1, episodes)
     require_whole("part", part, 0, parts - 1)
     numbers = part_episodes(episodes, part, parts)
-    folder = part_folder(Path(out).expanduser(), part, parts)
+    folder = part_folder(user_path(out), part, parts)
 
     def jobs(chosen: range) -> Iterator[Job]:
         return ((np.random.default_rng([seed, map_seed, i]), steps, policy) for i in chosen)

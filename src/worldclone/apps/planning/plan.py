@@ -1,7 +1,6 @@
 """`worldclone plan`: two pictures in, actions out."""
 
 from os import PathLike as OsPath
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from worldclone.apps.video import write_gif
 from worldclone.clone import Clone
 from worldclone.data.episode import Episode, Frames
 from worldclone.data.errors import InputError, require_whole
-from worldclone.data.files import PathLike, atomic, refuse_existing
+from worldclone.data.files import PathLike, atomic, refuse_existing, user_path
 from worldclone.data.frames import fit_size, resize
 from worldclone.data.importers.media import read_picture
 from worldclone.data.plain import describe_plain
@@ -37,7 +36,7 @@ def plan(
     `out` is a new .gif file for the walk that the clone expects, beside the goal.
     """
     require_whole("seed", seed, 0)
-    film = None if out is None else Path(out).expanduser()
+    film = None if out is None else user_path(out)
     if film is not None:
         if film.suffix.lower() != ".gif":
             raise InputError(film, "its ending names no known format", "Use .gif.")
@@ -69,7 +68,7 @@ def plan(
 def _read(seen: Seen, clone: Clone) -> Episode | Frames:
     if not isinstance(seen, str | OsPath):
         return seen
-    path, size = Path(seen).expanduser(), clone.info.size
+    path, size = user_path(seen), clone.info.size
     read = (
         describe_plain(path).read() if path.suffix.lower() == ".npz" else read_picture(path, path)
     )

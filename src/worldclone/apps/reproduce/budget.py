@@ -3,12 +3,12 @@
 import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, ValidationError
 
 from worldclone.data.errors import InputError, check_choice
+from worldclone.data.files import user_path
 from worldclone.data.toml import read_toml
 from worldclone.evaluation.probe import MIN_EPISODES, WARM_UP_FRAMES
 from worldclone.models.parts import Config
@@ -56,7 +56,7 @@ def load_budget(preset: str, changes: Overrides = None) -> Budget:
     check_choice("preset", preset, presets)
     source, own = "budget", changes or {}
     if not isinstance(own, Mapping):
-        source, own = str(own), read_toml(Path(own).expanduser())
+        source, own = str(own), read_toml(user_path(own))
     for key in own:
         check_choice(source, key, Budget.model_fields)
     try:

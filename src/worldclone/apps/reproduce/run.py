@@ -1,7 +1,6 @@
 """`worldclone.reproduce`: plan the stages, run those that are missing, and write the report."""
 
 from contextlib import closing
-from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -15,7 +14,7 @@ from worldclone.apps.reproduce.report import write_report
 from worldclone.apps.reproduce.runner import duration, run_stages
 from worldclone.apps.reproduce.stages import Stage, plan
 from worldclone.data.errors import InputError, check_choice, require_whole
-from worldclone.data.files import PathLike
+from worldclone.data.files import PathLike, user_path
 from worldclone.models.parts import default_device
 from worldclone.training.settings import Overrides, load_settings
 
@@ -48,7 +47,7 @@ def reproduce(
         jobs = min(cpu_count(), DEFAULT_MAX_JOBS) if default_device().type == "cpu" else 1
     require_whole("jobs", jobs, 1, 256)
     settings = load_settings(preset, config).model_dump(mode="json")
-    setup = Setup(Path(out).expanduser().absolute(), preset, load_budget(preset, budget), settings)
+    setup = Setup(user_path(out).absolute(), preset, load_budget(preset, budget), settings)
     everything = plan(setup, EXPERIMENTS)
     store.check(setup, everything)
     stages = everything if "all" in names else plan(setup, names)

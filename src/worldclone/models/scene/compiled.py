@@ -4,7 +4,17 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from worldclone.models.scene.lanes import WIDTH, Lanes, floor, load, maximum, minimum, neighbours, spread, store
+from worldclone.models.scene.lanes import (
+    WIDTH,
+    Lanes,
+    floor,
+    load,
+    maximum,
+    minimum,
+    neighbours,
+    spread,
+    store,
+)
 
 Values = NDArray[np.float32]
 Cell = tuple[Lanes, Lanes]

@@ -158,4 +158,4 @@ def _things(mass: Lanes, seen: Lanes, depth: Lanes, end: Lanes) -> tuple[Lanes, 
     sin4, cos4 = 2 * sin2 * cos2, cos2 * cos2 - sin2 * sin2
     sizes = seen, lanes.log(mass) * 0.3, phase / 2 + 1, 0.03 / (depth + 0.03)
     waves = sin2, cos2, sin4 * cos + cos4 * sin, cos4 * cos - sin4 * sin
-    return sizes + waves + (depth / lanes.maximum(end, 0.02) * 0.2,)  # noqa: RUF005
+    return sizes + waves + (depth / lanes.maximum(end, 0.02) * 0.2,)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from worldclone.data.errors import InputError
+from worldclone.data.files import user_path
 from worldclone.progress import say, track
 from worldclone.worlds.blocks import column_heights
 from worldclone.worlds.minecraft import nbt
@@ -43,7 +44,7 @@ class Minecraft(Landscape):
         """Read the save, and say which box it is and which of its blocks are unknown."""
         if not settings.argument:
             raise InputError(settings.name, "it names no save", "Write minecraft:PATH.")
-        save = Save(Path(settings.argument).expanduser().absolute())
+        save = Save(user_path(settings.argument).absolute())
         box = settings.box or save.default_box()
         land = save.cut(box)
         if settings.box is None:

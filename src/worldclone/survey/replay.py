@@ -1,0 +1,52 @@
+"""Walking torn stretches again, by inertia and the walls alone.
+
+Close to a wall, pictures mislead: stripes match one period off, and a blank wall matches anywhere.
+The frames that they drag away then teach the decoder a texture that keeps them there. Such a
+stretch has steps that no walker could take, and a replay of its actions shows where it went.
+"""
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from worldclone.survey.contacts import Body, Corners, slide
+from worldclone.survey.inertia import Inertia, histories
+from worldclone.survey.walks import Complex, Indices, Mask, Poses, Walks
+
+# Lengths are in steps.
+SOUND, TORN = 0.2, 0.3
+"""The errors of a step up to which it is trusted, and from which its stretch is replayed."""
+LONGEST_MISS = 1.2
+
+
+def replayed(
+    walks: Walks, poses: Poses, clear: Mask, inertia: Inertia, walls: Corners, body: Body
+) -> Poses:
+    """(N,) with the torn stretches between `clear` frames (N,) replaced by their replays, where
+    those arrive about where the walk goes on."""
+    frames, history, turns = np.arange(len(walks)), histories(walks), poses.steps().heading
+    ages, facing = frames - walks.starts[walks.leg], np.exp(1j * poses.heading)
+
+    def step(places: Complex, t: Indices) -> Complex:
+        before = Poses((places[t - 1] - places[t - 2]) / facing[t - 2], turns[t - 1])
+        strides = inertia.following(before, history[t]).position * facing[t - 1]
+        return slide(places[t - 1], strides, walls, body)
+
+    errors = np.abs(step(poses.position, frames) - poses.position) * (ages > 1)
+    sound = clear & (maximum_filter1d(errors, 3) < SOUND)
+    trusted = sound & np.roll(sound, 1) | (ages < 2)
+
+    replay, pasts = poses.position.copy(), poses.position.copy()
+    for age in range(2, ages.max() + 1):
+        t = np.flatnonzero(ages == age)
+        replay[t] = pasts[t] = step(pasts, t)
+        anew = np.append(t[trusted[t]], t[trusted[t]] - 1)
+        pasts[anew] = poses.position[anew]
+
+    firsts, stretch = np.flatnonzero(trusted), trusted.cumsum() - 1
+    lasts = np.append(firsts[1:], 0)
+    misses, worst = (poses.position - replay)[lasts], np.maximum.reduceat(errors, firsts)
+    better = (worst > TORN) & (np.abs(misses) < (TORN + worst).clip(max=LONGEST_MISS))
+    better &= ages[lasts] > 1
+    shares = (frames - firsts[stretch]) / np.abs(lasts - firsts).clip(min=1)[stretch]
+    chosen = better[stretch] & ~trusted
+    return Poses(np.where(chosen, replay + shares * misses[stretch], poses.position), poses.heading)
