@@ -128,7 +128,7 @@ def test_only_a_world_of_square_corners_has_its_walls_squared(sides, squared):
 def test_a_warp_undoes_a_bend_of_the_map():
     walks, true = flight(0, legs=200)
     bent = Poses(true.position + 0.01 * true.position.real**2 + 0.05j * true.position.real, true[1])
-    chain = Chain(walks, bent, inertia_of(), Jolts(1e-3 * np.eye(3)))
+    chain = Chain(walks, bent, inertia_of(), Jolts(1e-5 * np.eye(3), freedom=1e6))
     mended = bent.moved(Warp.of(chain, bent.position, 20)(bent.position))
     # Where the whole map lies and how it is turned, no step can tell.
     exact, before, after = (abs(p.position - p.position[::-1]) for p in (true, bent, mended))

@@ -5,14 +5,16 @@ import pytest
 import torch
 
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape, Texture
+from worldclone.survey.contacts import Body, corners_of
 from worldclone.survey.facades import Facades
+from worldclone.survey.inertia import Inertia
 from worldclone.survey.locator import Bank, Locator, Usual
-from worldclone.survey.contacts import corners_of
 from worldclone.survey.mending import Mender
+from worldclone.survey.paths import Clip
 from worldclone.survey.polishing import Comparison, Sketch
 from worldclone.survey.sifting import Scales, Sieve, sketches_of
 from worldclone.survey.twins import Twins, along_walls
-from worldclone.survey.walks import Poses
+from worldclone.survey.walks import Poses, Walks
 
 REACH = 10
 ROOM = np.array([[-0.8, -0.5], [0.8, -0.5], [0.8, 0.5], [-0.8, 0.5]])
@@ -59,12 +61,14 @@ def test_a_thin_sketch_draws_what_it_makes_of_a_frame():
 
 def test_frames_that_a_path_does_not_fit_are_placed_from_those_that_it_does():
     scene, times = room(0.3), np.arange(6)
-    true = Poses(-2 + 3.2j + 0.1 * times**2, 1.2 + 0.1 * times)
+    true = Poses(-2 + 3.2j + 0.06 * times**2, 1.2 + 0.1 * times)
     frames, fitting = scene.frames(torch.tensor(true.table()).float()), (times == 2) | (times == 3)
-    lost = Poses(true.position + 0.9 * ~fitting, true.heading)
-    mender = Mender(Sketch(scene, 16, 16), corners_of(scene), 0.3)
-    mended = mender.mend(lost, fitting, true.heading - 1, frames, np.full(6, 0.01))
-    assert np.abs(mended.position - true.position).max() < 0.1
+    turning = Inertia(Poses(np.zeros(8, complex), np.full(8, 0.1)), np.array([0.9, 0, 0]))
+    mender = Mender(Sketch(scene, 16, 16), turning, corners_of(scene), Body(0.3))
+    clip = Clip(np.zeros(5, int), frames, np.full(6, 0.01), np.full(6, 1 / 6))
+    lost = Poses(true.position + 0.9 * ~fitting, true.heading).table()
+    mended = mender.mend(lost, fitting, Walks(np.append(-1, clip.actions), times > 0, 1), clip)
+    assert np.abs(Poses.of(mended).position - true.position).max() < 0.1
 
 
 def test_a_close_up_is_placed_by_its_pattern():
@@ -73,16 +77,6 @@ def test_a_close_up_is_placed_by_its_pattern():
     for pose in ([2.3, 3.9, 1.2], [-6.5, -1.0, -2.7], [-3.1, -4.2, -1.5], [6.9, 0.7, 0.5]):
         [found] = facades.propose(scene.frames(torch.tensor([pose]))[0], 1)
         np.testing.assert_allclose(found, pose, atol=0.15)
-
-
-def test_frames_that_a_path_does_not_fit_are_placed_from_those_that_it_does():
-    scene, times = room(0.3), np.arange(6)
-    true = Poses(-2 + 3.2j + 0.1 * times**2, 1.2 + 0.1 * times)
-    frames, fitting = scene.frames(torch.tensor(true.table()).float()), (times == 2) | (times == 3)
-    lost = Poses(true.position + 0.9 * ~fitting, true.heading)
-    mender = Mender(Sketch(scene, 16, 16), corners_of(scene), 0.3)
-    mended = mender.mend(lost, fitting, true.heading - 1, frames, np.full(6, 0.01))
-    assert np.abs(mended.position - true.position).max() < 0.1
 
 
 def test_a_close_up_is_found_though_the_stored_view_is_of_another_wall():

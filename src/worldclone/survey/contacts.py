@@ -51,13 +51,15 @@ def keep_out(places: Complex, walls: Corners, radius: float) -> Complex:
     return places + (normals * (radius - distances).clip(min=0)).sum(1)
 
 
-def slide(starts: Complex, strides: Complex, walls: Corners, body: Body) -> Complex:
-    """(n,): where free strides end."""
+def slide(starts: Complex, strides: Complex, walls: Corners, body: Body) -> Poses:
+    """(n,): where free strides end, and the turns that friction adds."""
+    turns, part = np.zeros(len(starts)), strides / SLIDE_PARTS
     for _ in range(SLIDE_PARTS):
-        aims = starts + strides / SLIDE_PARTS
-        ends = keep_out(aims, walls, body.radius)
-        starts = ends - body.grip * (ends != aims) * (ends - starts)
-    return starts
+        ends = keep_out(starts + part, walls, body.radius)
+        pushes = ends - (starts + part)
+        turns += body.twist * (part * pushes.conj()).imag / (np.abs(pushes) + 1e-9)
+        starts = ends - body.grip * (pushes != 0) * (ends - starts)
+    return Poses(starts, turns)
 
 
 class Contacts:

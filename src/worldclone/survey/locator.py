@@ -67,7 +67,10 @@ class Usual(NamedTuple):
     """As a share of the frame's own variance: a busy picture is harder to draw."""
 
     def error(self, frames: Tensor) -> float:
-        return max(self.plain, self.per_contrast * float(np.median(contrast(frames))))
+        return float(np.median(self.errors(frames)))
+
+    def errors(self, frames: Tensor) -> Floats:
+        return np.maximum(self.plain, self.per_contrast * contrast(frames))
 
 
 def confidence(errors: Floats, misfit: float) -> Floats:

@@ -12,62 +12,69 @@ import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.survey.contacts import keep_out
+from worldclone.survey.contacts import Body, Corners, keep_out, slide
+from worldclone.survey.inertia import Inertia, histories
+from worldclone.survey.paths import Clip
 from worldclone.survey.polishing import Sketch
-from worldclone.survey.walks import Complex, Indices, Mask, Poses
+from worldclone.survey.walks import Mask, Poses, Walks
 
 # Lengths are in steps.
 SPACING = 0.14
 _TICKS = SPACING * np.arange(-8, 9)
-_SQUARE = (_TICKS + 1j * _TICKS[:, None]).flatten()
-DISC = _SQUARE[np.abs(_SQUARE) < 1.15]
+GRID = (_TICKS + 1j * _TICKS[:, None]).flatten()
 NUDGES = np.array(list(product((0, -1, 1), repeat=3))) * (SPACING / 3, SPACING / 3, 0.03)
 """Of x, y and heading, about each of the best few places."""
 FEW = 3
-SURPRISE = 0.8
-"""A place this far from where the walker's speed leads must fit e times better."""
-HOPELESS = 15
-"""Times the usual error. No frame is placed from one that fits worse."""
-MOST_TRIED = 8
+FORESEEN, GUESSED = 0.35, 0.8
+"""A place this far from the one expected must fit e times better: going on, and going back."""
+FARTHEST = 1.5
+"""Times that. No place beyond is tried."""
+MOST_TRIED = 15
 """Frames in a row."""
 
 
 class Mender:
-    def __init__(self, sketch: Sketch, walls: tuple[Complex, Indices], radius: float) -> None:
-        self.sketch, self.walls, self.radius = sketch, walls, radius
+    def __init__(self, sketch: Sketch, inertia: Inertia, walls: Corners, body: Body) -> None:
+        self.sketch, self.inertia, self.walls, self.body = sketch, inertia, walls, body
 
-    def mend(
-        self, path: Poses, fitting: Mask, turned: Floats, frames: Tensor, usual: Floats
-    ) -> Poses:
-        """All (C,). `turned` is the heading that the actions alone give, and `usual` the error that
-        each frame should have."""
-        table, targets, known = path.table(), self.sketch.of(frames), fitting.copy()
-        for way in (1, -1):
-            tried = 0
-            for t in range(len(table))[::way][1:]:
-                tried = 0 if fitting[t - way] else tried + 1
-                if known[t] or not known[t - way] or tried >= MOST_TRIED:
-                    continue
-                last = complex(*table[t - way, :2])
-                earlier = complex(*table[np.clip(t - 2 * way, 0, len(table) - 1), :2])
-                heading = table[t - way, 2] + turned[t] - turned[t - way]
-                places = keep_out(last + DISC, self.walls, self.radius)
-                places = places[np.unique((places * 2 / SPACING).round(), return_index=True)[1]]
-                options = np.vstack([table[t], Poses(places, heading + 0 * places.real).table()])
-                table[t], misfit = self._best(options, 2 * last - earlier, targets[t], usual[t])
-                known[t] = misfit < HOPELESS
-        return Poses.of(table)
+    def ahead(self, table: Floats, walks: Walks) -> Floats:
+        """The pose (3,) that follows a walk's first poses (t, 3)."""
+        before, last = (Poses.of(table[[t]]) for t in (max(0, len(table) - 2), -1))
+        history = histories(walks)[[len(table)]]
+        free = last.then(
+            self.inertia.following(Poses.of(before.inverse().then(last).table()), history)
+        )
+        end, twist = slide(last.position, free.position - last.position, self.walls, self.body)
+        return Poses(end, free.heading + twist).table()[0]
+
+    def mend(self, table: Floats, fitting: Mask, walks: Walks, clip: Clip) -> Floats:
+        """A path (C, 3), with its frames placed anew that are not `fitting` (C,)."""
+        table, targets, first = table.copy(), self.sketch.of(clip.frames), int(fitting.argmax())
+        turned = self.inertia.coast(walks).heading
+        for t in range(first)[::-1][:MOST_TRIED]:
+            last, later = table[t + 1], table[min(t + 2, len(table) - 1)]
+            expected = np.append(2 * last[:2] - later[:2], last[2] + turned[t] - turned[t + 1])
+            table[t] = self._best(table[t], expected, GUESSED, targets[t], clip.usual[t])
+        for t in range(first + 1, len(table)):
+            if not fitting[t] and fitting[max(0, t - MOST_TRIED) : t].any():
+                expected, reach = self.ahead(table[:t], walks), FORESEEN if t > 1 else GUESSED
+                table[t] = self._best(table[t], expected, reach, targets[t], clip.usual[t])
+        return table
 
     def _best(
-        self, options: Floats, expected: complex, target: Tensor, usual: float
-    ) -> tuple[Floats, float]:
-        """The best pose near any of the options (n, 3), and its error over the usual."""
+        self, pose: Floats, expected: Floats, reach: float, target: Tensor, usual: float
+    ) -> Floats:
+        """(3,): near the `pose` as it was, or near the `expected` one."""
+        centre = complex(*expected[:2])
+        places = centre + GRID[np.abs(GRID) < FARTHEST * reach]
+        places = keep_out(places, self.walls, self.body.radius)
+        places = places[np.unique((places * 2 / SPACING).round(), return_index=True)[1]]
+        options = np.vstack([pose, Poses(places, np.full(len(places), expected[2])).table()])
         for finer in (False, True):
             if finer:
                 options = (options[:FEW, None] + NUDGES).reshape(-1, 3)
             drawn = self.sketch.draw(torch.from_numpy(options).to(target))
             misfits = (drawn - target).square().mean((1, 2, 3)).cpu().numpy() / usual
-            surprises = np.abs(Poses.of(options).position - expected) / SURPRISE
-            order = np.argsort(np.log(misfits + 0.5) + surprises**2, kind="stable")
-            options, misfits = options[order], misfits[order]
-        return options[0], float(misfits[0])
+            surprises = np.abs(Poses.of(options).position - centre) / reach
+            options = options[np.argsort(np.log(misfits + 0.5) + surprises**2, kind="stable")]
+        return options[0]

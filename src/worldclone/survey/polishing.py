@@ -73,9 +73,9 @@ def as_pictures(frames: Tensor) -> Tensor:
 
 
 def patch_errors(gaps: Tensor, floor: float) -> Floats:
-    """(K, frames, 3, h, w) → (K,): the geometric mean of the patches' squared errors."""
-    patches = F.avg_pool2d(gaps.square().mean(2), PATCH, ceil_mode=True).flatten(1)
-    return (patches + floor * PATCH_FLOOR).log().mean(1).exp().cpu().numpy()
+    """(K, frames, 3, h, w) → (K, frames): the geometric mean of the patches' squared errors."""
+    patches = F.avg_pool2d(gaps.square().mean(2), PATCH, ceil_mode=True).flatten(2)
+    return (patches + floor * PATCH_FLOOR).log().mean(2).exp().cpu().numpy()
 
 
 class Sketch:
@@ -132,7 +132,8 @@ class Comparison:
 
     def local_errors(self, starts: Floats) -> Floats:
         """As `errors`, but patch by patch. A faint floor then counts as much as a busy wall."""
-        return patch_errors(self._gaps(starts).view(len(starts), *self.target.shape), self.floor)
+        gaps = self._gaps(starts).view(len(starts), *self.target.shape)
+        return np.exp(np.log(patch_errors(gaps, self.floor)).mean(1))
 
     def polish(self, guesses: Guesses, updates: int = 3) -> Guesses:
         """Robust Gauss–Newton on all guesses at once. None gets worse."""

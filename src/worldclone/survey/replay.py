@@ -29,7 +29,7 @@ def replayed(
     def step(places: Complex, t: Indices) -> Complex:
         before = Poses((places[t - 1] - places[t - 2]) / facing[t - 2], turns[t - 1])
         strides = inertia.following(before, history[t]).position * facing[t - 1]
-        return slide(places[t - 1], strides, walls, body)
+        return slide(places[t - 1], strides, walls, body).position
 
     errors = np.abs(step(poses.position, frames) - poses.position) * (ages > 1)
     sound = clear & (maximum_filter1d(errors, 3) < SOUND)

@@ -15,6 +15,8 @@ from worldclone.survey.walks import Indices
 
 INDEPENDENT_VALUES = 60
 """A picture's errors go together, so it tells only as much as this many of its values would."""
+CLEAR_VIEW = 2.0
+"""A frame that sees this many steps is seldom misplaced."""
 PIECE_FRAMES = 1024
 STRIPS = 16
 """A picture's columns are merged into at most this many."""

@@ -10,9 +10,11 @@ from torch import Tensor
 from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY, MomentumDynamics
 from worldclone.models.parts import Config
-from worldclone.survey.walks import Walks
+from worldclone.survey.walks import Mask, Walks
 from worldclone.training.loop import Schedule, fit
 
+GUESSED = 0.25
+"""The weight of a frame that shows a near wall alone."""
 LEVER = 4.0
 """An error of a radian counts as this many steps."""
 SMALL_ERROR = 0.05
@@ -22,14 +24,19 @@ SMALL_ERROR = 0.05
 class ContactTraining(Config):
     clips: PositiveInt
     unroll: PositiveInt
-    """The steps of a clip. The first third of training takes two."""
+    """The steps of a clip at the end of training. It begins with two."""
     schedule: Schedule
 
 
 class Stretches:
-    """Of the walks' latents (N, 4): HISTORY to start from, and up to `steps` more."""
+    """Of the walks' latents (N, 4): HISTORY to start from, and up to `steps` more.
 
-    def __init__(self, walks: Walks, latents: Floats, steps: int) -> None:
+    A frame that is not `clear` (N,) counts for less, since its pose may be little more than the
+    tracker's guess at what walls do.
+    """
+
+    def __init__(self, walks: Walks, latents: Floats, clear: Mask, steps: int) -> None:
+        self.trust = torch.from_numpy(np.where(clear, 1, GUESSED)).float()
         self.latents, self.actions = torch.from_numpy(latents), torch.from_numpy(walks.actions)
         self.length = length = min(HISTORY + steps, int(np.bincount(walks.leg).max()))
         whole = walks.leg[: len(walks) + 1 - length] == walks.leg[length - 1 :]
@@ -46,7 +53,9 @@ class Stretches:
             predicted.append(state["latent"])
         squares = (torch.stack(predicted, 1) - true[:, known:]).square().unflatten(2, (2, 2))
         errors = (squares.sum(3) * squares.new_tensor([1, LEVER**2]) + SMALL_ERROR**2).sqrt()
-        return errors.log1p().mean()
+        trust = self.trust[frames].to(errors.device)
+        weights = (trust[:, known:] * trust[:, known - 1 : known].sqrt())[..., None]
+        return (errors.log1p() * weights).mean() / weights.mean()
 
 
 def fit_contacts(
@@ -56,7 +65,8 @@ def fit_contacts(
 
     def loss_at(step: int) -> Tensor:
         firsts = stretches.firsts[torch.randint(len(stretches.firsts), (settings.clips,))]
-        return stretches.error(model, firsts, 2 if 3 * step < settings.schedule.steps else None)
+        reached = (step / settings.schedule.steps) ** 2
+        return stretches.error(model, firsts, 2 + int((settings.unroll - 1) * reached))
 
     model.to(device)
     rate = settings.schedule.learning_rate

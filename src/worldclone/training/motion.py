@@ -27,7 +27,8 @@ from worldclone.survey.collisions import (
 from worldclone.survey.contacts import Body
 from worldclone.survey.momentum_codec import MomentumCodec
 from worldclone.survey.outlines import as_area
-from worldclone.survey.walks import Poses, Walks
+from worldclone.survey.sightings import CLEAR_VIEW, view_depths
+from worldclone.survey.walks import Mask, Poses, Walks
 from worldclone.training.clips import Walk
 from worldclone.training.momentum import ContactTraining, Stretches, fit_contacts
 
@@ -48,8 +49,10 @@ def train_motion(
     reach = float(np.abs(latents[:, :2]).max() + BORDER)
     model: MapDynamics
     if isinstance(codec, MomentumCodec):
-        model = _sliding(codec, walks, latents, reach)
-        fit_contacts(model, Stretches(walks, latents, settings.unroll), settings, device)
+        table, scene = Poses.of_latents(latents).table(), codec.scene
+        clear = view_depths(scene, scene.view(), table) > CLEAR_VIEW
+        model = _sliding(codec, walks, latents, clear, reach)
+        fit_contacts(model, Stretches(walks, latents, clear, settings.unroll), settings, device)
     else:
         model = _stepping(codec, walks, latents, reach)
     ticks = np.linspace(-reach, reach, VISIT_CELLS + 1)
@@ -89,13 +92,18 @@ def _stepping(codec: PoseCodec, walks: Walks, latents: Floats, reach: float) -> 
 
 
 @torch.no_grad()
-def _sliding(codec: MomentumCodec, walks: Walks, latents: Floats, reach: float) -> MomentumDynamics:
+def _sliding(
+    codec: MomentumCodec, walks: Walks, latents: Floats, clear: Mask, reach: float
+) -> MomentumDynamics:
     """Walls stand round those in the decoder or, if that predicts clearly better, where steps fell
     short. The second needs poses that are all but exact, and contacts all along each wall."""
     jolts = codec.inertia().jolts(walks, Poses.of_latents(latents))
     felt = _clearance(latents[:, :2], pushed_back(latents[:, :2], jolts[:, :2]), reach) - JOLT / 2
     area = as_area([ring * codec.scene.reach.item() for ring in codec.scene.walls.rings()])
-    seen = signed_distance(area.buffer(-Body(*codec.body.tolist()).radius), reach, len(felt))
+    # A round walker rounds the jutting corners, and a square one does not.
+    radius = Body(*codec.body.tolist()).radius
+    shrunk = (area.buffer(-radius, join_style=style) for style in ("round", "mitre"))
+    seen = [signed_distance(each, reach, len(felt)) for each in shrunk]
 
     def build(field: Floats) -> MomentumDynamics:
         # However deep in a wall the walker finds itself, the field must slope back to open ground.
@@ -109,11 +117,11 @@ def _sliding(codec: MomentumCodec, walks: Walks, latents: Floats, reach: float) 
         model.carry.copy_(codec.carry)
         return model
 
-    stretches = Stretches(walks, latents, JUDGED_STEPS)
+    stretches = Stretches(walks, latents, clear, JUDGED_STEPS)
     some = stretches.firsts[:: 1 + len(stretches.firsts) // JUDGED_CLIPS]
-    first, second = build(seen), build(felt)
-    better = stretches.error(second, some) < CLEARLY * stretches.error(first, some)
-    return second if better else first
+    models = [build(field) for field in (*seen, felt)]
+    errors = np.array([stretches.error(model, some).item() for model in models])
+    return models[np.argmin(errors / (1, 1, CLEARLY))]
 
 
 def _clearance(reached: Floats, refused: Floats, reach: float) -> Floats:

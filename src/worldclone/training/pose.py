@@ -22,7 +22,8 @@ from worldclone.training.latent import Representation
 from worldclone.training.momentum import ContactTraining
 from worldclone.training.oracle import true_poses
 from worldclone.training.scene import SceneTraining, fit_scene
-from worldclone.training.tracking import Tracking, measure_body, track
+from worldclone.training.tracker import measure_body
+from worldclone.training.tracking import Tracking, track
 from worldclone.training.verdict import judge
 
 
