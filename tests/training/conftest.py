@@ -1,18 +1,29 @@
-"""Forks of the test process: they can be killed or made a team, and need not import PyTorch."""
+"""Small worlds to train on, and forks of the test process that can be killed or made a team."""
 
+import cmath
+import math
 import signal
 import sys
 from multiprocessing import get_context
 
+import numpy as np
 import pytest
 import torch
 import torch._dynamo  # which an optimiser imports on first use, and so would every fork
 from threadpoolctl import threadpool_limits
 
 from worldclone import record
+from worldclone.data.episode import Episode
+from worldclone.data.writer import write_recording
+from worldclone.survey.discovery import Surveyor
+from worldclone.training import tracker
 from worldclone.training.corpus import Corpus
+from worldclone.worlds import make_world
 
 PATIENCE_S = 300
+SPEED, TURN = 0.3, math.radians(24)
+KEPT_SPEED, KEPT_TURN = 0.6, 0.4
+PUSHES = [(0, -1), (0, 1), (1, 0)]
 
 
 class Fork:
@@ -56,3 +67,44 @@ def brief_survey(monkeypatch):
 def small_maze(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small") / "data"
     return record("maze3", folder, episodes=16, steps=150, size=16)
+
+
+def coast(episodes, steps, seed):
+    """Walks in a small maze, in which the walker gathers speed, coasts and slides."""
+    world, rng = make_world("maze3", size=16), np.random.default_rng(seed)
+    for _ in range(episodes):
+        world.reset(rng)
+        place, heading, velocity, spin = complex(*world.pose[:2]), world.pose.heading, 0j, 0.0
+        poses, actions, run = [(place.real, place.imag, heading)], [], []
+        for _ in range(steps):
+            stuck = actions[-3:] == [2, 2, 2] and abs(velocity) < 0.7 * SPEED
+            if stuck or not run:
+                action = rng.integers(2) if stuck or rng.random() < 0.4 else 2
+                run = [action] * (rng.integers(1, 5) + 3 * stuck) + [2]
+            actions.append(run.pop(0))
+            ahead, left = PUSHES[actions[-1]]
+            spin = KEPT_TURN * spin + (1 - KEPT_TURN) * TURN * left
+            velocity = KEPT_SPEED * velocity + (1 - KEPT_SPEED) * cmath.rect(SPEED * ahead, heading)
+            start, heading = place, heading + spin
+            for part in [velocity.real / 20, 1j * velocity.imag / 20] * 20:
+                place += part * world.floor.fits((place + part).real, (place + part).imag)
+            velocity = place - start
+            poses.append((place.real, place.imag, heading))
+        yield Episode(world.render(np.float32(poses)), np.array(actions), np.float32(poses))
+
+
+@pytest.fixture(scope="session")
+def coasting():
+    return coast
+
+
+@pytest.fixture
+def brief_tracking(brief_survey, monkeypatch, tmp_path):
+    """Data with momentum, and options for a survey of it that keeps its map however poor."""
+    monkeypatch.setattr(Surveyor, "routes", lambda self: [self.with_momentum])
+    monkeypatch.setattr(tracker, "FAITHFUL_SHARE", 100)
+    steps = {"schedule": {"steps": 8}}
+    tracking = {"frames": 600, "flat_rounds": 4, "textured_rounds": 1, "steps": 4}
+    own = {"tracking": tracking, "textured": steps | {"rounds": 1, "frames": 4}, "contacts": steps}
+    data = write_recording(tmp_path / "data", coast(16, 150, 0))
+    return data, brief_survey | {"config": {"survey": own | {"flat": {"frames": 8}}}}

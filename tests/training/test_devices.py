@@ -132,6 +132,25 @@ def test_clones_train_on_a_strict_device_and_load_on_the_cpu(fork, small_maze, t
         assert np.abs(here - np.load(tmp_path / f"{method}.npy").astype(float)).mean() < 1
 
 
+def test_a_survey_with_momentum_trains_on_a_strict_device(fork, brief_tracking, tmp_path):
+    data, options = brief_tracking
+    frames, actions = data[0].frames[None, :4], data[0].actions[None, :6]
+
+    def on_the_device():
+        with simulated_accelerator():
+            worldclone.train(data, tmp_path / "clone", size=8, **options)
+            clone = worldclone.load(tmp_path / "clone")
+            assert clone.device.type == DEVICE
+            clone.rollout(frames, actions)
+            state = clone.run(clone.spawn(4), actions.repeat(4, 0))[1]
+            np.save(tmp_path / "frames.npy", clone.decode(state))
+
+    assert fork(on_the_device).status() == 0
+    clone = worldclone.load(tmp_path / "clone")
+    here = clone.decode(clone.run(clone.spawn(4), actions.repeat(4, 0))[1])
+    assert np.abs(here - np.load(tmp_path / "frames.npy").astype(float)).mean() < 1
+
+
 class Graph(TorchDispatchMode):
     """Like a CUDA graph, it repeats the recorded operations on the very same tensors."""
 

@@ -1,7 +1,5 @@
 """The pose methods on a small maze in which the walker coasts and slides."""
 
-import cmath
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,36 +7,7 @@ import pytest
 
 from worldclone import evaluate, export, load, train
 from worldclone.apps.planning.search import Place, map_search
-from worldclone.data.episode import Episode
 from worldclone.data.writer import write_recording
-from worldclone.worlds import make_world
-
-SPEED, TURN = 0.3, math.radians(24)
-KEPT_SPEED, KEPT_TURN = 0.6, 0.4
-PUSHES = [(0, -1), (0, 1), (1, 0)]
-
-
-def coasting(episodes, steps, seed):
-    world, rng = make_world("maze3", size=16), np.random.default_rng(seed)
-    for _ in range(episodes):
-        world.reset(rng)
-        place, heading, velocity, spin = complex(*world.pose[:2]), world.pose.heading, 0j, 0.0
-        poses, actions, run = [(place.real, place.imag, heading)], [], []
-        for _ in range(steps):
-            stuck = actions[-3:] == [2, 2, 2] and abs(velocity) < 0.7 * SPEED
-            if stuck or not run:
-                action = rng.integers(2) if stuck or rng.random() < 0.4 else 2
-                run = [action] * (rng.integers(1, 5) + 3 * stuck) + [2]
-            actions.append(run.pop(0))
-            ahead, left = PUSHES[actions[-1]]
-            spin = KEPT_TURN * spin + (1 - KEPT_TURN) * TURN * left
-            velocity = KEPT_SPEED * velocity + (1 - KEPT_SPEED) * cmath.rect(SPEED * ahead, heading)
-            start, heading = place, heading + spin
-            for part in [velocity.real / 20, 1j * velocity.imag / 20] * 20:
-                place += part * world.floor.fits((place + part).real, (place + part).imag)
-            velocity = place - start
-            poses.append((place.real, place.imag, heading))
-        yield Episode(world.render(np.float32(poses)), np.array(actions), np.float32(poses))
 
 
 @pytest.fixture(scope="module")
@@ -47,12 +16,12 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def data(folder):
+def data(folder, coasting):
     return write_recording(folder / "data", coasting(40, 200, 0))
 
 
 @pytest.fixture(scope="module")
-def unseen(folder):
+def unseen(folder, coasting):
     return write_recording(folder / "unseen", coasting(4, 80, 1))
 
 
@@ -81,7 +50,7 @@ def test_the_survey_finds_the_momentum(clone, unseen):
 
 def test_the_oracle_finds_the_physics(data, unseen, folder):
     oracle = train(data, folder / "oracle", method="oracle", preset="tiny")
-    assert np.allclose(oracle.codec.carry[:2], [KEPT_SPEED, 0], atol=0.03)
+    assert np.allclose(oracle.codec.carry[:2], [0.6, 0], atol=0.03)
     assert measure(oracle, unseen)[0] < 0.15
 
 

@@ -81,6 +81,13 @@ def test_kills_in_a_survey_change_no_bit(fork, small_maze, brief_survey, tmp_pat
     assert_kills_change_nothing(fork, small_maze, tmp_path, ("walls", "textures"), brief_survey)
 
 
+def test_kills_in_a_survey_with_momentum_change_no_bit(fork, brief_tracking, tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "INTERVAL_S", 0.02)
+    monkeypatch.setattr(journal, "MAX_SAVING_SHARE", 0.3)
+    data, options = brief_tracking
+    assert_kills_change_nothing(fork, data, tmp_path, ("tracking 3", "contacts"), options)
+
+
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_the_step_and_says_how_to_go_on(fork, toy, tmp_path, capfd, number, status):
     command = ["train", str(toy.recording([30]).path), str(tmp_path / "run"), "--no-check"]

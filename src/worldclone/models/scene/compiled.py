@@ -1,5 +1,8 @@
 """What the compiled drawing loops have in common: lookups, an exponential and a network."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numba
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +30,9 @@ BLOCK = 6 * WIDTH
 """The outputs of a layer that are summed at once."""
 
 kernel = numba.njit(cache=True, nogil=True, fastmath={"contract", "arcp"}, error_model="numpy")
-inlined = numba.njit(forceinline=True, fastmath={"contract"}, no_cpython_wrapper=True)
+inlined: Callable[..., Any] = numba.njit(
+    forceinline=True, fastmath={"contract"}, error_model="numpy"
+)
 
 
 @inlined

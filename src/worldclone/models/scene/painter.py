@@ -32,25 +32,21 @@ class Painter:
         self.size = len(view.rows), len(optics.columns)
         down, across = (torch.arange(padded(n)).clamp(max=n - 1) for n in self.size)
         rows, slopes = view.rows[down], optics.slopes[down]
-        self.mount = *_arrays(camera.offset), camera.yaw.item(), scene.reach.item()
+        self.mount = _arrays(camera.offset)[0], camera.yaw.item(), scene.reach.item()
         self.fan, self.columns = _arrays(optics.rays, optics.columns[across])
         following = scene.walls.following[: view.walls.shape[1]]
         self.table, self.following = _arrays(view.walls, following)
         levels = list(scene.codes)[: None if detailed else 1]
-        self.codes = *_arrays(scene.wall_codes), _grids(*levels)
+        self.codes = _arrays(scene.wall_codes)[0], _grids(*levels)
         self.shader = _layers(scene.shader)
         self.things = *_grids(veil.densities(), veil.codes), *_arrays(veil.depths)
         self.veil = *_layers(veil.network)[:-1], _layer(*veil.output(rows))
         self.lens = pixels.Lens.of(optics, down.numpy())
-        self.surfaces = pixels.Surfaces(
-            np.array([level.band for level in scene.shape.textures], np.float32),
-            _grids(*scene.textures),
-            _grids(*scene.planes),
-            *_arrays(scene.log_heights.exp(), scene.texture_span),
-            *_arrays(scene.plane_depths(slopes), slopes.sign()),
-            *_arrays(scene.plane_gains[:, rows], scene.row_colours[:, rows]),
-            detailed,
-        )
+        geometry = scene.log_heights.exp(), scene.texture_span, scene.plane_depths(slopes)
+        by_row = slopes.sign(), scene.plane_gains[:, rows], scene.row_colours[:, rows]
+        bands = np.array([level.band for level in scene.shape.textures], np.float32)
+        grids = _grids(*scene.textures), _grids(*scene.planes)
+        self.surfaces = pixels.Surfaces(detailed, bands, *grids, *_arrays(*geometry, *by_row))
 
     def __call__(self, poses: Tensor) -> Tensor:
         [table], out = _arrays(poses), np.empty((len(poses), *self.size, 3), np.uint8)

@@ -34,13 +34,14 @@ class Lens(NamedTuple):
         slopes, row_heights, mixing = (part[rows] for part in by_row)
         sideways, mixed = (rays[1:] + rays[:-1]) / 2 @ mixing, (mixing.T > HIDDEN).any(2)
         firsts = np.append(0, mixed.sum(1).cumsum())
-        parts = firsts, mixed.nonzero()[1], mixing.T[mixed], sideways.T
+        parts = firsts, np.argwhere(mixed)[:, 1], mixing.T[mixed], sideways.T
         return cls(slopes, 1 / row_heights, *map(np.ascontiguousarray, parts))
 
 
 class Surfaces(NamedTuple):
     """The decoder's parameters, under its names for them, and for the rows that are drawn."""
 
+    detailed: bool
     bands: Values
     textures: tuple[Values, ...]
     planes: tuple[Values, ...]
@@ -50,7 +51,6 @@ class Surfaces(NamedTuple):
     plane_sides: Values
     plane_gains: Values
     row_colours: Values
-    detailed: bool
 
 
 class Sights(NamedTuple):
