@@ -68,7 +68,7 @@ class Case:
         return self._evaluate(clone, split, **options)["clones"][0]["faithful_horizon"]
 
     def _evaluate(self, clone: Path, split: str, **options: Any) -> dict[str, Any]:
-        kept = clone / f"{split}.json"
+        kept = clone / f"{split}{'-long' if options['long_rollouts'] else ''}.json"
         if not kept.exists():
             kept.write_text(json.dumps(worldclone.evaluate(clone, self.data(split), **options)))
         return json.loads(kept.read_text())

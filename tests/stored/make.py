@@ -26,9 +26,18 @@ SMALL = {
         },
     },
 }
+# Walls that get one step of training lose to a volume.
+NONE = {"rounds": 1, "schedule": {"steps": 1}}
+VOLUME = {
+    "flat": NONE,
+    "textured": NONE,
+    "volume": {"above": 0.01},
+    "shape": SMALL["survey"]["shape"] | {"volume_cells": 16, "voxels": 10_000},
+}
 CLONES = {
     "survey": ("survey", "motion"),
     "momentum": ("oracle", "motion"),
+    "volume": ("oracle", "motion"),
     "grwm": ("grwm", "direct"),
     "vae": ("vae", "df"),
 }
@@ -44,7 +53,8 @@ with tempfile.TemporaryDirectory() as scratch:
     shaken = (replace(e, poses=e.poses + rng.normal(0, 0.01, e.poses.shape)) for e in data)
     shaken = write_recording(f"{scratch}/shaken", shaken)
     for name, (method, dynamics) in CLONES.items():
-        settings = {"method": method, "dynamics": dynamics, "preset": "tiny", "config": SMALL}
+        config = SMALL | {"survey": SMALL["survey"] | (VOLUME if name == "volume" else {})}
+        settings = {"method": method, "dynamics": dynamics, "preset": "tiny", "config": config}
         clone = worldclone.train(
             shaken if name == "momentum" else data, f"{scratch}/{name}", **settings
         )
