@@ -13,6 +13,7 @@ from worldclone.survey.chain import Chain, Fixes, Jolts
 from worldclone.survey.contacts import Body, Contacts
 from worldclone.survey.inertia import Gauge, Inertia
 from worldclone.survey.outlines import as_area, untangled
+from worldclone.survey.physics import Physics
 from worldclone.survey.rectifying import Warp
 from worldclone.survey.replay import replayed
 from worldclone.survey.sightings import Sightings
@@ -149,15 +150,23 @@ def test_a_replay_brings_back_frames_that_were_dragged_away(seed):
     walks, true = flight(seed)
     hall, dragged = (ROOM[0] * 20, ROOM[1]), np.isin(np.arange(len(walks)), [12, 13, 14, 15])
     torn = Poses(true.position + 0.8j * dragged, true.heading)
-    mended = replayed(walks, torn, ~dragged, inertia_of(), hall, Body())
+    mended = replayed(walks, torn, ~dragged, Physics(inertia_of(), hall, Body()))
     assert np.abs(mended.gap_to(true)).max() < 1e-6
+
+
+def test_a_step_along_a_wall_loses_its_grip_and_is_twisted():
+    physics = Physics(inertia_of(np.zeros(3)), ROOM, Body(0.5, grip=0.25, twist=0.1))
+    pressed = Poses(np.array([3.5 + 0j]), np.arctan2([3], [4]))
+    end = physics.step(pressed, pressed, np.array([0]))
+    assert end.position == pytest.approx(3.5 + 0.75 * 0.24j, abs=1e-5)
+    assert end.heading - pressed.heading == pytest.approx(-0.1 * 0.24, abs=1e-5)
 
 
 def test_a_replay_that_does_not_arrive_changes_nothing():
     walks, true = flight(0, legs=1)
     hall, times = (ROOM[0] * 20, ROOM[1]), np.arange(len(walks))
     jumped = Poses(true.position + 3 * (times > 12), true.heading)
-    kept = replayed(walks, jumped, times >= 0, inertia_of(), hall, Body())
+    kept = replayed(walks, jumped, times >= 0, Physics(inertia_of(), hall, Body()))
     assert not kept.gap_to(jumped).any()
 
 

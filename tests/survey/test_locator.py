@@ -11,6 +11,7 @@ from worldclone.survey.inertia import Inertia
 from worldclone.survey.locator import Bank, Locator, Usual
 from worldclone.survey.mending import Mender
 from worldclone.survey.paths import Clip
+from worldclone.survey.physics import Physics
 from worldclone.survey.polishing import Comparison, Sketch
 from worldclone.survey.sifting import Scales, Sieve, sketches_of
 from worldclone.survey.twins import Twins, along_walls
@@ -64,7 +65,7 @@ def test_frames_that_a_path_does_not_fit_are_placed_from_those_that_it_does():
     true = Poses(-2 + 3.2j + 0.06 * times**2, 1.2 + 0.1 * times)
     frames, fitting = scene.frames(torch.tensor(true.table()).float()), (times == 2) | (times == 3)
     turning = Inertia(Poses(np.zeros(8, complex), np.full(8, 0.1)), np.array([0.9, 0, 0]))
-    mender = Mender(Sketch(scene, 16, 16), turning, corners_of(scene), Body(0.3))
+    mender = Mender(Sketch(scene, 16, 16), Physics(turning, corners_of(scene), Body(0.3)))
     clip = Clip(np.zeros(5, int), frames, np.full(6, 0.01), np.full(6, 1 / 6))
     lost = Poses(true.position + 0.9 * ~fitting, true.heading).table()
     mended = mender.mend(lost, fitting, Walks(np.append(-1, clip.actions), times > 0, 1), clip)

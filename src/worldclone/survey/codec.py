@@ -10,7 +10,7 @@ from worldclone.models.parts import Codec, Config, Kept
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape
 from worldclone.models.scene.volume import MOST_LEVELS
 from worldclone.survey.locator import Bank, Locator, Usual
-from worldclone.survey.walks import Poses, Walks
+from worldclone.survey.walks import Indices, Mask, Poses, Walks
 
 RELOCATE_AT = {1: 0, 3: 0, 7: 0, 15: 3, 45: 2}
 """When `encode` has this many frames it locates the walker, with this many rounds of polish. In
@@ -101,6 +101,10 @@ class PoseCodec(Codec):
                 span = slice(count - 1, following - 1)
                 latents[row, span] = start.then(local.at(span)).latents()
         return torch.from_numpy(latents).to(frames.device)
+
+    def foreseen(self, latents: Tensor, actions: Indices) -> Mask:
+        """(C,): which of the poses (C, 4) that `context` gave follow from the actions before."""
+        return np.ones(len(latents), bool)
 
     def _reckon(self, frames: Tensor, actions: Tensor) -> tuple[Poses, Tensor]:
         """(C, H, W, 3), (C-1,) → each frame's pose from the first, and its features."""

@@ -24,7 +24,6 @@ TURN_SHARE = 0.012
 """The spread of a free turn in radians, for each step of a free stride's."""
 RADIUS_GAIN = 8.0
 """Walls and poses hold the radius in place, so a plain Newton step falls this much short."""
-SLIDE_PARTS = 3
 
 Corners = tuple[Complex, Indices]
 """Of the walls in use, in steps, and the one that follows each."""
@@ -49,17 +48,6 @@ def keep_out(places: Complex, walls: Corners, radius: float) -> Complex:
     """(n,) moved to where a walker can stand."""
     _, _, distances, normals = _nearest(places, *walls)
     return places + (normals * (radius - distances).clip(min=0)).sum(1)
-
-
-def slide(starts: Complex, strides: Complex, walls: Corners, body: Body) -> Poses:
-    """(n,): where free strides end, and the turns that friction adds."""
-    turns, part = np.zeros(len(starts)), strides / SLIDE_PARTS
-    for _ in range(SLIDE_PARTS):
-        ends = keep_out(starts + part, walls, body.radius)
-        pushes = ends - (starts + part)
-        turns += body.twist * (part * pushes.conj()).imag / (np.abs(pushes) + 1e-9)
-        starts = ends - body.grip * (pushes != 0) * (ends - starts)
-    return Poses(starts, turns)
 
 
 class Contacts:

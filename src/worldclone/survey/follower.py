@@ -6,11 +6,10 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY
-from worldclone.survey.contacts import Body
-from worldclone.survey.inertia import Inertia
 from worldclone.survey.locator import FITTING, SURE, Locator, confidence
 from worldclone.survey.mending import Mender
 from worldclone.survey.paths import Clip, Paths, Refiner, holding
+from worldclone.survey.physics import Physics
 from worldclone.survey.sifting import GLANCE
 from worldclone.survey.sightings import view_depths
 from worldclone.survey.trails import find_trails
@@ -35,10 +34,10 @@ LONGEST_SEEDED = 32
 
 
 class Follower:
-    def __init__(self, locator: Locator, inertia: Inertia, body: Body) -> None:
+    def __init__(self, locator: Locator, physics: Physics) -> None:
         self.locator, self.bank = locator, locator.bank
-        self.refiner = Refiner(locator.scene, inertia, body)
-        self.mender = Mender(locator.sketches[GLANCE.pixels], inertia, self.refiner.walls, body)
+        self.refiner = Refiner(locator.scene, physics)
+        self.mender = Mender(locator.sketches[GLANCE.pixels], physics)
 
     def locate(self, frames: Tensor, features: Tensor, actions: Indices) -> tuple[Poses, Floats]:
         """Frames (C, H, W, 3), actions (C-1,) → the paths (K, C) that they fit, best first, and the

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.survey.contacts import Body, Corners, keep_out, slide
-from worldclone.survey.inertia import Inertia, histories
+from worldclone.survey.contacts import keep_out
+from worldclone.survey.inertia import histories
 from worldclone.survey.paths import Clip
+from worldclone.survey.physics import Physics
 from worldclone.survey.polishing import Sketch
 from worldclone.survey.walks import Mask, Poses, Walks
 
@@ -34,23 +35,18 @@ MOST_TRIED = 15
 
 
 class Mender:
-    def __init__(self, sketch: Sketch, inertia: Inertia, walls: Corners, body: Body) -> None:
-        self.sketch, self.inertia, self.walls, self.body = sketch, inertia, walls, body
+    def __init__(self, sketch: Sketch, physics: Physics) -> None:
+        self.sketch, self.physics = sketch, physics
 
     def ahead(self, table: Floats, walks: Walks) -> Floats:
         """The pose (3,) that follows a walk's first poses (t, 3)."""
         before, last = (Poses.of(table[[t]]) for t in (max(0, len(table) - 2), -1))
-        history = histories(walks)[[len(table)]]
-        free = last.then(
-            self.inertia.following(Poses.of(before.inverse().then(last).table()), history)
-        )
-        end, twist = slide(last.position, free.position - last.position, self.walls, self.body)
-        return Poses(end, free.heading + twist).table()[0]
+        return self.physics.step(before, last, histories(walks)[[len(table)]]).table()[0]
 
     def mend(self, table: Floats, fitting: Mask, walks: Walks, clip: Clip) -> Floats:
         """A path (C, 3), with its frames placed anew that are not `fitting` (C,)."""
         table, targets, first = table.copy(), self.sketch.of(clip.frames), int(fitting.argmax())
-        turned = self.inertia.coast(walks).heading
+        turned = self.physics.inertia.coast(walks).heading
         for t in range(first)[::-1][:MOST_TRIED]:
             last, later = table[t + 1], table[min(t + 2, len(table) - 1)]
             expected = np.append(2 * last[:2] - later[:2], last[2] + turned[t] - turned[t + 1])
@@ -67,7 +63,7 @@ class Mender:
         """(3,): near the `pose` as it was, or near the `expected` one."""
         centre = complex(*expected[:2])
         places = centre + GRID[np.abs(GRID) < FARTHEST * reach]
-        places = keep_out(places, self.walls, self.body.radius)
+        places = keep_out(places, self.physics.walls, self.physics.body.radius)
         places = places[np.unique((places * 2 / SPACING).round(), return_index=True)[1]]
         options = np.vstack([pose, Poses(places, np.full(len(places), expected[2])).table()])
         for finer in (False, True):

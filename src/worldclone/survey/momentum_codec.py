@@ -8,15 +8,20 @@ from worldclone.models.features import thumbnails
 from worldclone.models.momentum import HISTORY
 from worldclone.models.parts import Kept
 from worldclone.survey.codec import CHECK_EVERY, LONGEST_CONTEXT, PoseCodec, PoseSpec
-from worldclone.survey.contacts import Body
+from worldclone.survey.contacts import Body, corners_of
 from worldclone.survey.follower import Follower
 from worldclone.survey.inertia import Inertia
-from worldclone.survey.walks import Poses
+from worldclone.survey.physics import Physics
+from worldclone.survey.walks import Indices, Mask, Poses, Walks
 
 LOCATE_AT = (1, 7, 15)
 """When `encode` has this many frames it looks for the walker anew. In between it follows it."""
 MISFITS = 4
 """It also looks anew after this many frames in a row that do not fit."""
+FORESIGHT = 8
+"""In steps. A path can smooth over one step that is not its action's, but not the sum of them."""
+MISS_STEPS, MISS_LEVER = 0.7, 2.0
+"""A pose this far from the one foreseen was not. A radian counts as so many steps."""
 
 
 class MomentumCodec(PoseCodec):
@@ -49,10 +54,8 @@ class MomentumCodec(PoseCodec):
             )
             latents.append(paths.latents())
         rows = [*(earlier[:1].repeat(len(shares), 0) for earlier in latents[:-1]), latents[-1]]
-        found = np.concatenate(rows, 1), shares.astype(np.float32)
-        return torch.from_numpy(found[0]).to(self.motions), torch.from_numpy(found[1]).to(
-            self.motions
-        )
+        found = torch.from_numpy(np.concatenate(rows, 1))
+        return found.to(self.motions), torch.from_numpy(shares).to(self.motions)
 
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
         follower, poses = self.follower(), np.empty((*frames.shape[:2], 3))
@@ -74,7 +77,14 @@ class MomentumCodec(PoseCodec):
                 found[t] = path[t]
         return torch.from_numpy(Poses.of(poses).latents()).to(frames.device)
 
+    def foreseen(self, latents: Tensor, actions: Indices) -> Mask:
+        walk = Walks(np.append(-1, actions), np.arange(len(latents)) > 0, self.spec.actions)
+        poses = Poses.of_latents(latents.cpu().numpy())
+        x, y, turn = self.physics().errors(walk, poses, FORESIGHT).T
+        return np.hypot(x, y) + MISS_LEVER * np.abs(turn) < MISS_STEPS
+
+    def physics(self) -> Physics:
+        return Physics(self.inertia(), corners_of(self.scene), Body(*self.body.tolist()))
+
     def follower(self) -> Follower:
-        return self._follower.get(
-            self, lambda: Follower(self.locator(), self.inertia(), Body(*self.body.tolist()))
-        )
+        return self._follower.get(self, lambda: Follower(self.locator(), self.physics()))

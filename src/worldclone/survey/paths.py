@@ -10,9 +10,9 @@ from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY
 from worldclone.models.scene.decoder import SceneDecoder
 from worldclone.survey.chain import Chain, Fixes, bounded
-from worldclone.survey.contacts import Body, Contacts, corners_of
-from worldclone.survey.inertia import Inertia
+from worldclone.survey.contacts import Contacts
 from worldclone.survey.locator import FITTING
+from worldclone.survey.physics import Physics
 from worldclone.survey.polishing import Sketch, patch_errors
 from worldclone.survey.sifting import SAME_PLACE
 from worldclone.survey.sightings import probes_at, strip_fixes
@@ -78,8 +78,8 @@ class Refiner:
     """Gauss–Newton on whole paths. Each round has the `spread` of a free stride, in steps, and
     takes its slopes over half as many radians."""
 
-    def __init__(self, scene: SceneDecoder, inertia: Inertia, body: Body) -> None:
-        self.scene, self.inertia, self.body, self.walls = scene, inertia, body, corners_of(scene)
+    def __init__(self, scene: SceneDecoder, physics: Physics) -> None:
+        self.scene, (self.inertia, self.walls, self.body) = scene, physics
         self.sketch = Sketch(scene, SKETCH_ROWS, SKETCH_COLUMNS)
 
     def refine(self, paths: Poses, clip: Clip, spreads: tuple[float, ...]) -> Paths:

@@ -8,9 +8,9 @@ stretch has steps that no walker could take, and a replay of its actions shows w
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from worldclone.survey.contacts import Body, Corners, slide
-from worldclone.survey.inertia import Inertia, histories
-from worldclone.survey.walks import Complex, Indices, Mask, Poses, Walks
+from worldclone.survey.inertia import histories
+from worldclone.survey.physics import Physics
+from worldclone.survey.walks import Mask, Poses, Walks
 
 # Lengths are in steps.
 SOUND, TORN = 0.2, 0.3
@@ -18,29 +18,23 @@ SOUND, TORN = 0.2, 0.3
 LONGEST_MISS = 1.2
 
 
-def replayed(
-    walks: Walks, poses: Poses, clear: Mask, inertia: Inertia, walls: Corners, body: Body
-) -> Poses:
+def replayed(walks: Walks, poses: Poses, clear: Mask, physics: Physics) -> Poses:
     """(N,) with the torn stretches between `clear` frames (N,) replaced by their replays, where
     those arrive about where the walk goes on."""
-    frames, history, turns = np.arange(len(walks)), histories(walks), poses.steps().heading
-    ages, facing = frames - walks.starts[walks.leg], np.exp(1j * poses.heading)
-
-    def step(places: Complex, t: Indices) -> Complex:
-        before = Poses((places[t - 1] - places[t - 2]) / facing[t - 2], turns[t - 1])
-        strides = inertia.following(before, history[t]).position * facing[t - 1]
-        return slide(places[t - 1], strides, walls, body).position
-
-    errors = np.abs(step(poses.position, frames) - poses.position) * (ages > 1)
+    frames, history = np.arange(len(walks)), histories(walks)
+    ages = frames - walks.starts[walks.leg]
+    errors = np.hypot(*physics.errors(walks, poses)[:, :2].T)
     sound = clear & (maximum_filter1d(errors, 3) < SOUND)
     trusted = sound & np.roll(sound, 1) | (ages < 2)
 
-    replay, pasts = poses.position.copy(), poses.position.copy()
+    # Headings are seldom misled, and stay as they are.
+    replay, pasts = poses.position.copy(), Poses(poses.position.copy(), poses.heading)
     for age in range(2, ages.max() + 1):
         t = np.flatnonzero(ages == age)
-        replay[t] = pasts[t] = step(pasts, t)
+        replay[t] = physics.step(pasts.at(t - 2), pasts.at(t - 1), history[t]).position
+        pasts.position[t] = replay[t]
         anew = np.append(t[trusted[t]], t[trusted[t]] - 1)
-        pasts[anew] = poses.position[anew]
+        pasts.position[anew] = poses.position[anew]
 
     firsts, stretch = np.flatnonzero(trusted), trusted.cumsum() - 1
     lasts = np.append(firsts[1:], 0)

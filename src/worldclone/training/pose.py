@@ -59,7 +59,9 @@ def train_survey(corpus: Corpus, settings: SurveySettings, device: torch.device)
             break
     if not made:
         raise refusals[0]
-    return max(made, key=lambda each: each.notes["survey"].get("explained", 0))
+    return max(
+        made, key=lambda each: [each.notes["survey"].get(k, 0) for k in ("holds", "explained")]
+    )
 
 
 def train_oracle(corpus: Corpus, settings: SurveySettings, device: torch.device) -> Representation:

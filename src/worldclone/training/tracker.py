@@ -13,6 +13,7 @@ from worldclone.survey.chain import Chain, Fixes, Jolts, bounded
 from worldclone.survey.contacts import Body, Contacts, corners_of
 from worldclone.survey.discovery import require_placed
 from worldclone.survey.inertia import Gauge, Inertia
+from worldclone.survey.physics import Physics
 from worldclone.survey.rectifying import Warp
 from worldclone.survey.replay import replayed
 from worldclone.survey.sightings import (
@@ -141,8 +142,8 @@ class Tracker:
     def _replay(self) -> None:
         draft, view = self.draft, self.draft.view(1)
         clear = view_depths(draft.scene, view, draft.poses.table()) > CLEAR_VIEW
-        walls = corners_of(draft.scene)
-        draft.poses = replayed(draft.walks, draft.poses, clear, self.inertia, walls, draft.body)
+        physics = Physics(self.inertia, corners_of(draft.scene), draft.body)
+        draft.poses = replayed(draft.walks, draft.poses, clear, physics)
 
     def _learn(self, pictures: Fixes, detailed: bool) -> None:
         """Fit the body and the inertia.

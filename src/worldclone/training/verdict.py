@@ -23,6 +23,8 @@ GLANCE_PIXELS = 8
 BLURRED_ERROR = 6
 """Times the usual error. Leaves from close by are that much harder to draw."""
 LEAST_EXPLAINED = 0.9
+LEAST_FORESEEN = 0.7
+"""With momentum, frames are placed by their pictures, and may fit whatever the actions were."""
 WINDOWS = 24
 
 
@@ -42,7 +44,7 @@ def judge(codec: PoseCodec, held_out: list[Episode]) -> dict[str, Any]:
         x.var(0, correction=0).mean().item() for x in (sample, _coarse(sample))
     )
     usual = codec.spec.usual_error * HALF_RANGE**2
-    explained = []
+    explained, foreseen = [], []
     for episode, true in zip(progress.track(held_out, "checking the map"), frames, strict=True):
         latents, _ = codec.context(true[None], torch.tensor(episode.actions, device=device)[None])
         gap = codec.decode(latents[0]).float() - true
@@ -53,11 +55,15 @@ def judge(codec: PoseCodec, held_out: list[Episode]) -> dict[str, Any]:
         # Leaves may be finer than the decoder draws. A wrong place is wrong at a glance too.
         blurred = (coarse < FAITHFUL_SHARE * coarse_bar) & (sharp < BLURRED_ERROR * usual)
         explained.append((sharp < FAITHFUL_SHARE * sharp_bar) | blurred)
-    share = float(np.concatenate(explained).mean())
+        foreseen.append(codec.foreseen(latents[0], episode.actions))
+    share, followed = (float(np.concatenate(x).mean()) for x in (explained, foreseen))
     verdict = f"the map explains {share:.1%} of the frames of {len(held_out)} held-out walks"
     if share < LEAST_EXPLAINED:
         verdict += f", short of {LEAST_EXPLAINED:.0%}"
-    return {"holds": share >= LEAST_EXPLAINED, "verdict": verdict, "explained": share}
+    elif followed < LEAST_FORESEEN:
+        verdict += f", but the actions explain only {followed:.0%} of the walker's moves"
+    holds = share >= LEAST_EXPLAINED and followed >= LEAST_FORESEEN
+    return {"holds": holds, "verdict": verdict, "explained": share}
 
 
 def _coarse(frames: torch.Tensor) -> torch.Tensor:
