@@ -35,14 +35,18 @@ class Config(BaseModel):
 
 
 class Kept(Generic[T]):
-    """Something worked out from a module, kept until its tensors change or move."""
+    """Something worked out from a tensor or a module's tensors, kept until they change or move."""
 
     def __init__(self) -> None:
         self.value: T | None = None
         self._stamp: list[tuple[int, int]] = []
 
-    def get(self, module: nn.Module, make: Callable[[], T]) -> T:
-        stamp = [(x.data_ptr(), x._version) for x in (*module.parameters(), *module.buffers())]
+    def get(self, source: Tensor | nn.Module, make: Callable[[], T]) -> T:
+        if isinstance(source, Tensor):
+            tensors = [source]
+        else:
+            tensors = [*source.parameters(), *source.buffers()]
+        stamp = [(x.data_ptr(), x._version) for x in tensors]
         if self.value is None or stamp != self._stamp:
             self.value, self._stamp = make(), stamp
         return self.value

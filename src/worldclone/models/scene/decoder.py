@@ -210,8 +210,12 @@ class SceneDecoder(nn.Module):
         return partial(self._in_pieces, view, detailed)
 
     def _in_pieces(self, view: View, detailed: bool, poses: Tensor) -> Tensor:
-        pieces = poses.split(max(1, PIECE_PIXELS // len(view.rows) // len(view.optics.columns)))
-        return torch.cat([self._bytes(piece, view, detailed) for piece in pieces])
+        height, width = len(view.rows), len(view.optics.columns)
+        out = torch.empty(len(poses), height, width, 3, dtype=torch.uint8, device=poses.device)
+        count = max(1, PIECE_PIXELS // (height * width))
+        for piece, target in zip(poses.split(count), out.split(count), strict=True):
+            target.copy_(self._bytes(piece, view, detailed))
+        return out
 
     def _bytes(self, poses: Tensor, view: View, detailed: bool) -> Tensor:
         picture = self(poses, view, detailed) * 127.5 + 128

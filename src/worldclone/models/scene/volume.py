@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from worldclone.models.parts import Kept
 from worldclone.models.scene.marching import CHANNELS, LAYERS, OPAQUE, March
 
 EXTENT = 1.3
@@ -38,7 +39,7 @@ class Volume(nn.Module):
         """`cells` across the coarsest level, and `room` for that many voxels in all."""
         super().__init__()
         self.cells, self.levels = cells, levels
-        self._kept: tuple[tuple[int, int], Tensor] | None = None
+        self._pillars: Kept[Tensor] = Kept()
         self.voxels = nn.Parameter(torch.zeros(room, CHANNELS))
         samples: list[tuple[float, ...]] = []
         first = 0
@@ -65,14 +66,15 @@ class Volume(nn.Module):
 
         An empty pillar spans from `LAYERS` to 0. So does one for which there is no room.
         """
-        stamp = self.spans.data_ptr(), self.spans._version
-        if self._kept is None or self._kept[0] != stamp:
+
+        def make() -> Tensor:
             low, high = self.spans.long().T
             ends = (high - low).clamp(min=0).cumsum(0)
             empty = (high <= low) | (ends > len(self.voxels))
             table = low.masked_fill(empty, LAYERS), high.masked_fill(empty, 0), ends - high
-            self._kept = stamp, torch.stack(table, 1).int()
-        return self._kept[1]
+            return torch.stack(table, 1).int()
+
+        return self._pillars.get(self.spans, make)
 
     def forward(
         self,
