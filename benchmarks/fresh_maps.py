@@ -13,9 +13,9 @@ import torch
 from cases import Case
 
 import worldclone
-from worldclone.survey.discovery import Surveyor
-from worldclone.training.corpus import Corpus
-from worldclone.training.footage import read_footage
+from worldclone.survey.initialization.initializer import Surveyor
+from worldclone.training.data.dataset import TrainingSet
+from worldclone.training.pose.frames import read_footage
 
 # The step in cells, the turn in degrees, and the actions in order.
 MAPS = [
@@ -48,7 +48,7 @@ def scaling(work: Path) -> None:
     for episodes in (80, 80, 800):  # the first run compiles
         options = {"size": 32, "map_seed": FIRST_MAP_SEED, "episodes": episodes}
         data = worldclone.Recording(Case(work, f"scale-{episodes}", "maze9", options).data("train"))
-        footage = read_footage(Corpus(data, data.size), max_frames=10**6)
+        footage = read_footage(TrainingSet(data, data.size), max_frames=10**6)
         torch.manual_seed(0)
         start = time.process_time()
         Surveyor(footage.small, footage.actions, footage.changes, 3).with_fixed_steps()

@@ -29,13 +29,13 @@ import worldclone
 from worldclone.clone import Clone, CloneInfo
 from worldclone.models.autoencoder import Autoencoder, AutoencoderSpec
 from worldclone.models.diffusion import DiffusionDynamics, DiffusionSpec
-from worldclone.training import loop
-from worldclone.training.corpus import Corpus
-from worldclone.training.dynamics import train_direct
-from worldclone.training.journal import Journal, keeping
-from worldclone.training.latent import train_grwm, train_vae
+from worldclone.training.data.dataset import TrainingSet
+from worldclone.training.engine import loop
+from worldclone.training.engine.checkpoints import CheckpointManager, checkpointing
+from worldclone.training.engine.distributed import DistributedContext
+from worldclone.training.latent.autoencoder import train_grwm, train_vae
+from worldclone.training.latent.dynamics import train_direct
 from worldclone.training.settings import load_settings
-from worldclone.training.team import Team
 
 CPU = torch.device("cpu")
 SIZE = (reference.SIZE, reference.SIZE)
@@ -61,37 +61,39 @@ REFERENCE_SIZE = {
 def logged_steps(device: torch.device) -> Iterator[list[tuple[float, float]]]:
     """The time and the loss of each training step in the block."""
     steps: list[tuple[float, float]] = []
-    journal = Journal(Team(device), log=lambda **r: steps.append((time.perf_counter(), r["loss"])))
-    with keeping(journal), patch.object(loop, "LOG_STEPS", 1):
+    checkpoints = CheckpointManager(
+        DistributedContext(device), log=lambda **r: steps.append((time.perf_counter(), r["loss"]))
+    )
+    with checkpointing(checkpoints), patch.object(loop, "LOG_STEPS", 1):
         torch.manual_seed(0)
         yield steps
 
 
-def mean_losses(corpus: Corpus, device: torch.device, launch: str) -> dict[str, float]:
+def mean_losses(dataset: TrainingSet, device: torch.device, launch: str) -> dict[str, float]:
     """Of the `tiny` preset, from the same weights and on the same clips."""
     settings = load_settings("tiny", {stage: {"launch": launch} for stage in STAGES})
     with logged_steps(device) as first:
-        train_grwm(corpus, settings.autoencoder, settings.grwm, device)
-    walks = [(corpus[i].frames.mean((1, 2)) / 255, corpus.actions[i]) for i in range(8)]
+        train_grwm(dataset, settings.autoencoder, settings.grwm, device)
+    walks = [(dataset[i].frames.mean((1, 2)) / 255, dataset.actions[i]) for i in range(8)]
     with logged_steps(device) as second:
-        train_direct(walks, corpus.action_space, settings.backbone, settings.direct, device)
+        train_direct(walks, dataset.action_space, settings.backbone, settings.direct, device)
     runs = {"autoencoder": first, "direct": second}
     return {stage: statistics.mean(loss for _, loss in steps) for stage, steps in runs.items()}
 
 
-def losses_agree(corpus: Corpus, device: torch.device, launch: str) -> dict[str, Any]:
-    ours, expected = mean_losses(corpus, device, launch), mean_losses(corpus, CPU, "eager")
+def losses_agree(dataset: TrainingSet, device: torch.device, launch: str) -> dict[str, Any]:
+    ours, expected = mean_losses(dataset, device, launch), mean_losses(dataset, CPU, "eager")
     gaps = {stage: abs(ours[stage] / expected[stage] - 1) for stage in ours}
     return {"gaps": gaps, "ok": all(gaps[stage] <= LOSS_TOLERANCES[stage] for stage in gaps)}
 
 
-def training_rate(corpus: Corpus, device: torch.device, launch: str) -> float:
+def training_rate(dataset: TrainingSet, device: torch.device, launch: str) -> float:
     """Frames a second of an autoencoder of the reference's size, with batches drawn as usual."""
     changes = {"launch": launch, "schedule": {"steps": 4 if device == CPU else 200}}
     config = REFERENCE_SIZE | {"autoencoder": REFERENCE_SIZE["autoencoder"] | changes}
     settings = load_settings("paper", config)
     with logged_steps(device) as steps:
-        train_vae(corpus, settings.autoencoder, settings.vae, device)
+        train_vae(dataset, settings.autoencoder, settings.vae, device)
     return settings.vae.frames / float(np.median(np.diff([moment for moment, _ in steps])))
 
 
@@ -153,15 +155,15 @@ def clone_agrees(data: worldclone.Recording, out: Path, **options: Any) -> dict[
 def parts(
     data: worldclone.Recording, scratch: Path, gpu: torch.device
 ) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:
-    corpus = Corpus(data, SIZE)
+    dataset = TrainingSet(data, SIZE)
     launches = ("eager", "graph") if gpu == CPU else ("eager", "graph", "compile")
     for launch in launches:
-        yield f"losses, {launch}", partial(losses_agree, corpus, gpu, launch)
+        yield f"losses, {launch}", partial(losses_agree, dataset, gpu, launch)
     for device in dict.fromkeys((CPU, gpu)):
         for name, rate, theirs, target, ways in (
             (
                 "training",
-                partial(training_rate, corpus),
+                partial(training_rate, dataset),
                 reference.training_rate,
                 TRAINING_TARGET,
                 3,

@@ -28,9 +28,9 @@ import psutil
 COMMAND = """
 import worldclone.apps.reproduce.run
 from worldclone.cli import main
-from worldclone.training import journal, team
-journal.INTERVAL_S, journal.MAX_SAVING_SHARE = 0.1, 0.3
-team.current_team()
+from worldclone.training.engine import checkpoints, distributed
+checkpoints.INTERVAL_S, checkpoints.MAX_SAVING_SHARE = 0.1, 0.3
+distributed.distributed_context()
 print(flush=True)
 main()
 """

@@ -29,7 +29,7 @@ FEW_STEPS = {
 
 def measure(data: Path, method: str) -> dict[str, Any]:
     import worldclone
-    from worldclone.training.clips import Clips
+    from worldclone.training.data.sampler import Clips
 
     draw = Clips.draw
     draws: dict[int, list[tuple[float, float]]] = {}

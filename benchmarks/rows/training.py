@@ -14,18 +14,20 @@ def autoencoder(method: str, given: Given) -> Prepare:
     """That of `fast`, with the reading of the data. GRWM decodes only some frames of each clip."""
     import torch
 
-    from worldclone.training import latent
-    from worldclone.training.corpus import Corpus
+    from worldclone.training.data.dataset import TrainingSet
+    from worldclone.training.latent import autoencoder as latent
     from worldclone.training.settings import load_settings
 
-    corpus = Corpus(worldclone.Recording(given.inputs / "maze/40"), (SIDE_PIXELS, SIDE_PIXELS))
+    dataset = TrainingSet(
+        worldclone.Recording(given.inputs / "maze/40"), (SIDE_PIXELS, SIDE_PIXELS)
+    )
 
     def prepare(steps: int) -> Work:
         settings = load_settings("fast", {"autoencoder": {"schedule": {"steps": steps}}})
         own = getattr(settings, method)
         train = getattr(latent, f"train_{method}")
         frames = own.frames if method == "vae" else own.clips * own.clip_length
-        run = partial(train, corpus, settings.autoencoder, own, torch.device("cpu"))
+        run = partial(train, dataset, settings.autoencoder, own, torch.device("cpu"))
         return Work(run, steps * frames)
 
     return prepare

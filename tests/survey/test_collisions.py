@@ -4,8 +4,8 @@ import shapely
 from scipy.ndimage import map_coordinates
 from shapely import affinity
 
-from worldclone.survey.collisions import fit_clearance
-from worldclone.survey.outlines import signed_area, simplify
+from worldclone.survey.collision.sdf import fit_clearance
+from worldclone.survey.geometry.polygons import signed_area, simplify
 
 REACH = 12.0
 ROOM = shapely.box(-8, -7, 8, 7)

@@ -9,20 +9,20 @@ from PIL import Image
 
 from worldclone import Episode, record
 from worldclone.data.writer import write_recording
-from worldclone.survey.discovery import NoSurvey, Surveyor, stillness_levels
-from worldclone.survey.matching import match_frames
-from worldclone.survey.walks import Walks
-from worldclone.training.corpus import Corpus
-from worldclone.training.footage import read_footage
+from worldclone.survey.frontend.retrieval import match_frames
+from worldclone.survey.geometry.odometry import Walks
+from worldclone.survey.initialization.initializer import NoSurvey, Surveyor, stillness_levels
+from worldclone.training.data.dataset import TrainingSet
+from worldclone.training.pose.frames import read_footage
 
 
 def find(recording):
     """The discovery, and the median distance in steps from the truth after a similarity."""
-    corpus = Corpus(recording, recording.size, with_poses=True)
-    footage = read_footage(corpus, 10**6)
+    dataset = TrainingSet(recording, recording.size, with_poses=True)
+    footage = read_footage(dataset, 10**6)
     torch.manual_seed(0)
     found = Surveyor(
-        footage.small, footage.actions, footage.changes, len(corpus.action_numbers)
+        footage.small, footage.actions, footage.changes, len(dataset.action_numbers)
     ).with_fixed_steps()
     used = found.placed[found.walks.leg]
     true = footage.poses[used, :2] @ [1, 1j] / recording.source["step"]

@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 
 from worldclone.models.momentum import HISTORY, MomentumDynamics, MomentumSpec
 from worldclone.models.scene.walls import Walls
-from worldclone.survey.bundle import adjust
-from worldclone.survey.chain import Chain, Fixes, Jolts
-from worldclone.survey.contacts import Body, Contacts
-from worldclone.survey.inertia import Gauge, Inertia
-from worldclone.survey.outlines import as_area, untangled
-from worldclone.survey.physics import Physics
-from worldclone.survey.rectifying import Warp
-from worldclone.survey.replay import replayed
-from worldclone.survey.sightings import Sightings
-from worldclone.survey.walks import Poses, Walks
+from worldclone.survey.geometry.odometry import Poses, Walks
+from worldclone.survey.geometry.polygons import as_area, untangled
+from worldclone.survey.mapping.deformation import Warp
+from worldclone.survey.mapping.replay import replayed
+from worldclone.survey.mapping.schur import adjust
+from worldclone.survey.motion.contact_factors import Body, Contacts
+from worldclone.survey.motion.contact_step import Physics
+from worldclone.survey.motion.linear import Gauge, Inertia
+from worldclone.survey.motion.prior import Chain, Fixes, Jolts
+from worldclone.survey.photometric.wall_factors import Sightings
 
 SQUARE = np.array([[-4.0, -4], [4, -4], [4, 4], [-4, 4]])
 ROOM = SQUARE @ [1, 1j], np.array([1, 2, 3, 0])

@@ -5,17 +5,17 @@ import pytest
 import torch
 
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape, Texture
-from worldclone.survey.contacts import Body, corners_of
-from worldclone.survey.facades import Facades
-from worldclone.survey.inertia import Inertia
-from worldclone.survey.locator import Bank, Locator, Usual
-from worldclone.survey.mending import Mender
-from worldclone.survey.paths import Clip
-from worldclone.survey.physics import Physics
-from worldclone.survey.polishing import Comparison, Sketch
-from worldclone.survey.sifting import Scales, Sieve, sketches_of
-from worldclone.survey.twins import Twins, along_walls
-from worldclone.survey.walks import Poses, Walks
+from worldclone.survey.geometry.odometry import Poses, Walks
+from worldclone.survey.localization.aliases import Twins, along_walls
+from worldclone.survey.localization.hypotheses import Scales, Sieve, sketches_of
+from worldclone.survey.localization.local_search import Mender
+from worldclone.survey.localization.relocalizer import Bank, Locator, Usual
+from worldclone.survey.localization.smoother import Clip
+from worldclone.survey.localization.template_search import Facades
+from worldclone.survey.motion.contact_factors import Body, corners_of
+from worldclone.survey.motion.contact_step import Physics
+from worldclone.survey.motion.linear import Inertia
+from worldclone.survey.photometric.align import Comparison, Sketch
 
 REACH = 10
 ROOM = np.array([[-0.8, -0.5], [0.8, -0.5], [0.8, 0.5], [-0.8, 0.5]])

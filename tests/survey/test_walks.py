@@ -2,11 +2,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worldclone.survey.adjustment import Adjustment, fit_starts
-from worldclone.survey.freedom import freedom
-from worldclone.survey.graph import relax
-from worldclone.survey.proposals import propose
-from worldclone.survey.walks import Poses, Walks, wrap
+from worldclone.survey.geometry.odometry import Poses, Walks, wrap
+from worldclone.survey.geometry.ransac import propose
+from worldclone.survey.mapping.segment_poses import Adjustment, fit_starts
+from worldclone.survey.motion.rigid import freedom
+from worldclone.survey.optim.pose_graph import relax
 
 SEEDS = st.integers(0, 10_000)
 

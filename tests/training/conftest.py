@@ -1,4 +1,4 @@
-"""Small worlds to train on, and forks of the test process that can be killed or made a team."""
+"""Small worlds to train on, and forks of the test process that can be killed or joined as ranks."""
 
 import cmath
 import math
@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 from worldclone import record
 from worldclone.data.episode import Episode
 from worldclone.data.writer import write_recording
-from worldclone.survey.discovery import Surveyor
-from worldclone.training import tracker
-from worldclone.training.corpus import Corpus
+from worldclone.survey.initialization.initializer import Surveyor
+from worldclone.survey.mapping import bundle as tracker
+from worldclone.training.data.dataset import TrainingSet
 from worldclone.worlds import make_world
 
 PATIENCE_S = 300
@@ -57,7 +57,7 @@ def fork():
 @pytest.fixture
 def brief_survey(monkeypatch):
     """Options for a survey of a few steps. Nothing is held out, or it would try every route."""
-    monkeypatch.setattr(Corpus, "held_out", lambda self: [])
+    monkeypatch.setattr(TrainingSet, "held_out", lambda self: [])
     rounds = {"rounds": 2, "frames": 12, "schedule": {"steps": 16}}
     config = {"survey": {"flat": rounds, "textured": rounds}}
     return {"method": "survey", "preset": "tiny", "config": config, "check": False}

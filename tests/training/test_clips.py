@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worldclone.training.clips import Clips
+from worldclone.training.data.sampler import Clips
 
 CPU = torch.device("cpu")
 

@@ -14,8 +14,8 @@ from torch.utils.backend_registration import (
 
 import worldclone
 from worldclone.models import graphs
-from worldclone.training import launch
-from worldclone.training.corpus import Corpus
+from worldclone.training.data.dataset import TrainingSet
+from worldclone.training.engine import acceleration
 
 aten = torch.ops.aten
 DEVICE = "remote"
@@ -113,7 +113,7 @@ def test_clones_train_on_a_strict_device_and_load_on_the_cpu(fork, small_maze, t
     clip = small_maze[0].frames[None, :2], small_maze[0].actions[None, :4]
 
     def on_the_device():
-        Corpus.held_out = lambda self: []  # its rollouts would take most of the time
+        TrainingSet.held_out = lambda self: []  # its rollouts would take most of the time
         with simulated_accelerator():
             with pytest.raises(TypeError, match="no float64"):
                 torch.zeros(2, device=DEVICE).double()
@@ -200,7 +200,7 @@ def simulated_graphs(monkeypatch):
         monkeypatch.setattr(torch.cuda, name, stand_in)
     monkeypatch.setattr(torch.cuda.graphs, "graph_pool_handle", lambda: None)
     monkeypatch.setattr(Graph, "replays", 0)
-    for module in (graphs, launch):
+    for module in (graphs, acceleration):
         monkeypatch.setattr(module, "GRAPH_DEVICES", {"cpu"})
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from worldclone.training.loop import SNAPSHOT_STEPS, Diverged, Schedule, fit, mixed_precision
+from worldclone.training.engine.loop import SNAPSHOT_STEPS, Diverged, Schedule, fit, mixed_precision
 
 
 def regression(optimiser, steps=200):

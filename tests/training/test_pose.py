@@ -8,8 +8,8 @@ import torch
 
 from worldclone import InputError, evaluate, load, record, train
 from worldclone.data.writer import write_recording
-from worldclone.training.corpus import Corpus
-from worldclone.training.verdict import judge
+from worldclone.training.data.dataset import TrainingSet
+from worldclone.training.pose.validation import judge
 
 SIZE = {"size": 16, "turn": 23.0}
 
@@ -90,7 +90,7 @@ def test_no_walk_leaves_the_map(clone, unseen):
 
 
 def test_a_torn_map_is_not_confirmed(clone, data, folder):
-    held_out = Corpus(data, data.size).held_out()
+    held_out = TrainingSet(data, data.size).held_out()
     assert judge(clone.codec, held_out)["holds"]
     torn = load(folder / "auto").codec
     with torch.no_grad():

@@ -15,9 +15,11 @@ from worldclone import InputError, progress
 from worldclone.cli import main
 from worldclone.data.locks import exclusive
 from worldclone.data.writer import write_recording
-from worldclone.training import clips, journal, latent, logs, loop
-from worldclone.training.packing import pack, unpack
-from worldclone.training.team import Team
+from worldclone.training.data import sampler
+from worldclone.training.engine import checkpoints, logs, loop
+from worldclone.training.engine.distributed import DistributedContext
+from worldclone.training.engine.serialization import pack, unpack
+from worldclone.training.latent import autoencoder as latent
 
 STEPS = 12
 STAGES = ("autoencoder", "diffusion", "direct")
@@ -62,10 +64,10 @@ def assert_kills_change_nothing(fork, data, folder, stages, options):
 
 def test_kills_in_every_latent_stage_change_no_bit(fork, toy, tmp_path, monkeypatch):
     # A checkpoint at nearly every step, so that many kills fall into the writing of one.
-    monkeypatch.setattr(journal, "INTERVAL_S", 0)
-    monkeypatch.setattr(journal, "MAX_SAVING_SHARE", 100)
+    monkeypatch.setattr(checkpoints, "INTERVAL_S", 0)
+    monkeypatch.setattr(checkpoints, "MAX_SAVING_SHARE", 100)
     # So small that the frames rotate through the pool, and that some episodes are never read.
-    monkeypatch.setattr(clips, "POOL_BYTES", 3000)
+    monkeypatch.setattr(sampler, "POOL_BYTES", 3000)
     monkeypatch.setattr(latent, "LATENT_BYTES", 10_000)
     monkeypatch.setattr(loop, "LOG_STEPS", 5)
     config = SHORT | {"diffusion": {"schedule": {"steps": STEPS, "optimiser": "adam"}}}
@@ -76,14 +78,14 @@ def test_kills_in_every_latent_stage_change_no_bit(fork, toy, tmp_path, monkeypa
 
 
 def test_kills_in_a_survey_change_no_bit(fork, small_maze, brief_survey, tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "INTERVAL_S", 0.02)
-    monkeypatch.setattr(journal, "MAX_SAVING_SHARE", 0.3)
+    monkeypatch.setattr(checkpoints, "INTERVAL_S", 0.02)
+    monkeypatch.setattr(checkpoints, "MAX_SAVING_SHARE", 0.3)
     assert_kills_change_nothing(fork, small_maze, tmp_path, ("walls", "textures"), brief_survey)
 
 
 def test_kills_in_a_survey_with_momentum_change_no_bit(fork, brief_tracking, tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "INTERVAL_S", 0.02)
-    monkeypatch.setattr(journal, "MAX_SAVING_SHARE", 0.3)
+    monkeypatch.setattr(checkpoints, "INTERVAL_S", 0.02)
+    monkeypatch.setattr(checkpoints, "MAX_SAVING_SHARE", 0.3)
     data, options = brief_tracking
     assert_kills_change_nothing(fork, data, tmp_path, ("tracking 3", "contacts"), options)
 
@@ -175,7 +177,9 @@ def test_a_folder_in_use_or_with_a_strangers_log_is_refused(data, tmp_path):
 def fit_in_turn(folder, starts):
     """Fit one number from each start, where NaN diverges. Returns the starts that were trained."""
     trained = set()
-    with journal.keeping(journal.Journal(Team(torch.device("cpu")), folder)):
+    with checkpoints.checkpointing(
+        checkpoints.CheckpointManager(DistributedContext(torch.device("cpu")), folder)
+    ):
         for index, start in enumerate(starts):
             model = nn.ParameterList([torch.tensor([start])])
 

@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 import worldclone
 from worldclone import InputError
 from worldclone.models.direct import DirectDynamics
-from worldclone.training import latent
+from worldclone.training.latent import autoencoder as latent
 from worldclone.training.methods import DYNAMICS
 from worldclone.training.settings import load_settings
 

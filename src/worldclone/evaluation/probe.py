@@ -16,7 +16,7 @@ from worldclone import progress
 from worldclone.clone import Clone
 from worldclone.data.episode import Floats
 from worldclone.evaluation.heldout import HeldOut, Window
-from worldclone.training.loop import Schedule, fit
+from worldclone.training.engine.loop import Schedule, fit
 
 WARM_UP_FRAMES = 15
 """Every probed frame has at least this many before it."""

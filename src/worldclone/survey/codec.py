@@ -9,8 +9,8 @@ from worldclone.models.features import FEATURES, Features, changes, thumbnails
 from worldclone.models.parts import Codec, Config, Kept
 from worldclone.models.scene.decoder import SceneDecoder, SceneShape
 from worldclone.models.scene.volume import MOST_LEVELS
-from worldclone.survey.locator import Bank, Locator, Usual
-from worldclone.survey.walks import Indices, Mask, Poses, Walks
+from worldclone.survey.geometry.odometry import Indices, Mask, Poses, Walks
+from worldclone.survey.localization.relocalizer import Bank, Locator, Usual
 
 RELOCATE_AT = {1: 0, 3: 0, 7: 0, 15: 3, 45: 2}
 """When `encode` has this many frames it locates the walker, with this many rounds of polish. In

@@ -8,11 +8,11 @@ from worldclone.models.features import thumbnails
 from worldclone.models.momentum import HISTORY
 from worldclone.models.parts import Kept
 from worldclone.survey.codec import CHECK_EVERY, LONGEST_CONTEXT, PoseCodec, PoseSpec
-from worldclone.survey.contacts import Body, corners_of
-from worldclone.survey.follower import Follower
-from worldclone.survey.inertia import Inertia
-from worldclone.survey.physics import Physics
-from worldclone.survey.walks import Indices, Mask, Poses, Walks
+from worldclone.survey.geometry.odometry import Indices, Mask, Poses, Walks
+from worldclone.survey.localization.window_tracker import Follower
+from worldclone.survey.motion.contact_factors import Body, corners_of
+from worldclone.survey.motion.contact_step import Physics
+from worldclone.survey.motion.linear import Inertia
 
 LOCATE_AT = (1, 7, 15)
 """When `encode` has this many frames it looks for the walker anew. In between it follows it."""

@@ -12,7 +12,7 @@ from worldclone.data.files import PathLike
 from worldclone.data.frames import Size, fit_size
 from worldclone.data.recording import Recording, as_recording
 from worldclone.models.autoencoder import Autoencoder
-from worldclone.training.corpus import Corpus
+from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.methods import DYNAMICS, METHODS
 from worldclone.training.settings import Overrides, Settings, load_settings
 
@@ -24,7 +24,7 @@ CHECKSUM_DIGITS = 16
 @dataclass(frozen=True)
 class Job:
     recording: Recording
-    corpus: Corpus
+    dataset: TrainingSet
     method: str
     dynamics: str | None
     preset: str
@@ -43,7 +43,7 @@ class Job:
             "method": self.method,
             "dynamics": self.dynamics or "the method's best",
             "preset": self.preset,
-            "size": self.corpus.size,
+            "size": self.dataset.size,
             "seed": self.seed,
             "reused_autoencoder": self.earlier_checksum or "none",
             "data": {
@@ -88,10 +88,12 @@ def make_job(
             f"its actions are continuous vectors, and {method} needs a few distinct actions",
             "Choose --method grwm or vae.",
         )
-    corpus = Corpus(recording, _training_size(recording.size, size), with_poses=method == "oracle")
+    dataset = TrainingSet(
+        recording, _training_size(recording.size, size), with_poses=method == "oracle"
+    )
     if earlier is not None:
-        settings = _inherited(settings, earlier, corpus, autoencoder)
-    return Job(recording, corpus, method, dynamics, preset, int(seed), settings, earlier, checksum)
+        settings = _inherited(settings, earlier, dataset, autoencoder)
+    return Job(recording, dataset, method, dynamics, preset, int(seed), settings, earlier, checksum)
 
 
 def _checksum(content: bytes) -> str:
@@ -108,19 +110,21 @@ def _training_size(own: Size, longer_side: int | None) -> Size:
     return fit_size(own, longer_side)
 
 
-def _inherited(settings: Settings, earlier: Clone, corpus: Corpus, source: object) -> Settings:
+def _inherited(
+    settings: Settings, earlier: Clone, dataset: TrainingSet, source: object
+) -> Settings:
     """`settings`, with those that the reused autoencoder was really trained under."""
     info = earlier.info
     if not isinstance(earlier.codec, Autoencoder):
         raise InputError(source, "it has no autoencoder", "Give a clone of method vae or grwm.")
-    if (info.size, info.actions) != (corpus.size, corpus.action_numbers):
+    if (info.size, info.actions) != (dataset.size, dataset.action_numbers):
         raise InputError(
             source,
             f"it has size {info.size} and actions {info.actions}, "
-            f"not {corpus.size} and {corpus.action_numbers}",
+            f"not {dataset.size} and {dataset.action_numbers}",
             "Give the data and the size that it was trained on.",
         )
-    if info.action_shape != corpus.actions[0].shape[1:]:
+    if info.action_shape != dataset.actions[0].shape[1:]:
         raise InputError(source, "it takes other action vectors", "Give the data that it learned.")
     kept = {name: info.settings[name] for name in ("autoencoder", "vae", "grwm")}
     return Settings.model_validate(settings.model_dump() | kept)

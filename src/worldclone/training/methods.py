@@ -12,49 +12,52 @@ from worldclone.models.actions import ActionSpace
 from worldclone.models.autoencoder import Autoencoder
 from worldclone.models.parts import Dynamics
 from worldclone.survey.codec import PoseCodec
-from worldclone.survey.discovery import NoSurvey
-from worldclone.training.corpus import Corpus
-from worldclone.training.dynamics import train_diffusion, train_direct
-from worldclone.training.latent import Representation, encode_corpus, train_grwm, train_vae
-from worldclone.training.loop import Diverged
-from worldclone.training.motion import train_motion
-from worldclone.training.pose import train_oracle, train_survey
+from worldclone.survey.initialization.initializer import NoSurvey
+from worldclone.training.data.dataset import TrainingSet
+from worldclone.training.engine.loop import Diverged
+from worldclone.training.latent.autoencoder import encode_dataset, train_grwm, train_vae
+from worldclone.training.latent.dynamics import train_diffusion, train_direct
+from worldclone.training.pose.dynamics import train_motion
+from worldclone.training.pose.pipeline import train_oracle, train_survey
+from worldclone.training.representation import Representation
 from worldclone.training.settings import Settings
 
 LATENT_DYNAMICS = "direct"
 
 
-def _vae(corpus: Corpus, settings: Settings, device: torch.device) -> Representation:
-    return encoded(train_vae(corpus, settings.autoencoder, settings.vae, device), corpus, device)
+def _vae(dataset: TrainingSet, settings: Settings, device: torch.device) -> Representation:
+    return encoded(train_vae(dataset, settings.autoencoder, settings.vae, device), dataset, device)
 
 
-def _grwm(corpus: Corpus, settings: Settings, device: torch.device) -> Representation:
-    return encoded(train_grwm(corpus, settings.autoencoder, settings.grwm, device), corpus, device)
+def _grwm(dataset: TrainingSet, settings: Settings, device: torch.device) -> Representation:
+    return encoded(
+        train_grwm(dataset, settings.autoencoder, settings.grwm, device), dataset, device
+    )
 
 
-def encoded(codec: Autoencoder, corpus: Corpus, device: torch.device) -> Representation:
-    return Representation(codec, encode_corpus(codec, corpus, device), LATENT_DYNAMICS)
+def encoded(codec: Autoencoder, dataset: TrainingSet, device: torch.device) -> Representation:
+    return Representation(codec, encode_dataset(codec, dataset, device), LATENT_DYNAMICS)
 
 
-def _survey(corpus: Corpus, settings: Settings, device: torch.device) -> Representation:
-    found = train_survey(corpus, settings.survey, device)
+def _survey(dataset: TrainingSet, settings: Settings, device: torch.device) -> Representation:
+    found = train_survey(dataset, settings.survey, device)
     if not found.notes["survey"]["holds"]:
         progress.say(f"Warning: the survey does not hold: {found.notes['survey']['verdict']}.")
     return found
 
 
-def _oracle(corpus: Corpus, settings: Settings, device: torch.device) -> Representation:
-    return train_oracle(corpus, settings.survey, device)
+def _oracle(dataset: TrainingSet, settings: Settings, device: torch.device) -> Representation:
+    return train_oracle(dataset, settings.survey, device)
 
 
-def _auto(corpus: Corpus, settings: Settings, device: torch.device) -> Representation:
+def _auto(dataset: TrainingSet, settings: Settings, device: torch.device) -> Representation:
     """The survey where held-out walks confirm it, else GRWM."""
     try:
-        if not corpus.action_numbers:
+        if not dataset.action_numbers:
             raise NoSurvey("the actions are continuous vectors")
         # On a copy of the random state, so that falling back gives the very clone of `grwm`.
         with torch.random.fork_rng(devices=[]):
-            found = train_survey(corpus, settings.survey, device)
+            found = train_survey(dataset, settings.survey, device)
         if not found.notes["survey"]["holds"]:
             raise NoSurvey(found.notes["survey"]["verdict"])
     except (NoSurvey, Diverged) as error:
@@ -63,7 +66,7 @@ def _auto(corpus: Corpus, settings: Settings, device: torch.device) -> Represent
         progress.say(reason := f"Chose survey: {found.notes['survey']['verdict']}.")
         return replace(found, notes=found.notes | {"reason": reason})
     progress.say(reason)
-    return replace(_grwm(corpus, settings, device), notes={"reason": reason})
+    return replace(_grwm(dataset, settings, device), notes={"reason": reason})
 
 
 def _diffusion(
@@ -90,7 +93,7 @@ def _motion(
     return train_motion(codec, found.trajectories, settings.survey.contacts, device)
 
 
-METHODS: dict[str, Callable[[Corpus, Settings, torch.device], Representation]] = {
+METHODS: dict[str, Callable[[TrainingSet, Settings, torch.device], Representation]] = {
     "auto": _auto,
     "survey": _survey,
     "grwm": _grwm,

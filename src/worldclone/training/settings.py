@@ -13,9 +13,9 @@ from worldclone.data.files import PathLike, user_path
 from worldclone.data.toml import read_toml
 from worldclone.models.backbone import BackboneShape
 from worldclone.models.parts import Config
-from worldclone.training.dynamics import DiffusionTraining, DirectTraining
-from worldclone.training.latent import AutoencoderSettings, GrwmSettings, VaeSettings
-from worldclone.training.pose import SurveySettings
+from worldclone.training.latent.autoencoder import AutoencoderSettings, GrwmSettings, VaeSettings
+from worldclone.training.latent.dynamics import DiffusionTraining, DirectTraining
+from worldclone.training.pose.pipeline import SurveySettings
 
 PRESETS = ("tiny", "demo", "fast", "full", "paper")
 

@@ -18,18 +18,18 @@ from worldclone.data.recording import Recording
 from worldclone.models.autoencoder import Autoencoder
 from worldclone.models.parts import Dynamics
 from worldclone.survey.codec import PoseCodec
-from worldclone.survey.discovery import NoSurvey
-from worldclone.training.folder import Folder
+from worldclone.survey.initialization.initializer import NoSurvey
+from worldclone.training.engine.checkpoints import CheckpointManager
+from worldclone.training.engine.distributed import distributed_context
+from worldclone.training.engine.logs import require_tensorboard
+from worldclone.training.engine.loop import Diverged
+from worldclone.training.held_out import held_out_error
 from worldclone.training.job import Job, make_job
-from worldclone.training.journal import Journal
-from worldclone.training.keepsakes import action_bounds, action_effects, pick_starts
-from worldclone.training.latent import Representation
-from worldclone.training.logs import require_tensorboard
-from worldclone.training.loop import Diverged
+from worldclone.training.metadata import action_bounds, action_effects, pick_starts
 from worldclone.training.methods import DYNAMICS, METHODS, encoded
+from worldclone.training.representation import Representation
+from worldclone.training.run_dir import RunDir
 from worldclone.training.settings import Overrides
-from worldclone.training.team import current_team
-from worldclone.training.verdict import held_out_error
 
 
 def train(
@@ -59,84 +59,88 @@ def train(
     """
     if tensorboard:
         require_tensorboard()
-    team = current_team()
+    ranks = distributed_context()
     job = make_job(data, method, dynamics, preset, size, seed, config, autoencoder)
-    folder = Folder(user_path(out), job.recipe(), job.corpus, team)
-    with progress.muted(not team.leads):
-        for warning in team.lead(lambda: list(check_for_training(job.recording))) if check else ():
+    folder = RunDir(user_path(out), job.recipe(), job.dataset, ranks)
+    with progress.muted(not ranks.is_main):
+        for warning in (
+            ranks.on_main(lambda: list(check_for_training(job.recording))) if check else ()
+        ):
             progress.say(f"Warning: {warning}")
         with folder.claim() as finished:
             if finished is not None:
                 progress.say(f"{folder.path} already holds the clone of these settings and data.")
                 return finished
-            forked = [] if team.device.type == "cpu" else range(torch.accelerator.device_count())
+            forked = [] if ranks.device.type == "cpu" else range(torch.accelerator.device_count())
             with (
-                folder.journal(tensorboard) as journal,
-                torch.random.fork_rng(forked, device_type=team.device.type),
+                folder.checkpoints(tensorboard) as checkpoints,
+                torch.random.fork_rng(forked, device_type=ranks.device.type),
                 torch.enable_grad(),
             ):
-                found = _find_states(job, folder, team.device)
-                clone = _add_dynamics(job, found, folder, journal)
+                found = _find_states(job, folder, ranks.device)
+                clone = _add_dynamics(job, found, folder, checkpoints)
                 folder.finish(clone)
             return clone
 
 
-def _find_states(job: Job, folder: Folder, device: torch.device) -> Representation:
+def _find_states(job: Job, folder: RunDir, device: torch.device) -> Representation:
     torch.manual_seed(job.seed)
     try:
         if job.earlier is not None:
-            return encoded(cast(Autoencoder, job.earlier.codec).to(device), job.corpus, device)
-        return METHODS[job.method](job.corpus, job.settings, device)
+            return encoded(cast(Autoencoder, job.earlier.codec).to(device), job.dataset, device)
+        return METHODS[job.method](job.dataset, job.settings, device)
     except NoSurvey as error:
         folder.clear()
         raise InputError(
-            job.corpus.path, f"it cannot be surveyed: {error}", "Choose --method grwm."
+            job.dataset.path, f"it cannot be surveyed: {error}", "Choose --method grwm."
         ) from error
     except Diverged as error:
         raise _stopped(error, folder.rescue(partial(_save_weights, error.model))) from error
 
 
-def _add_dynamics(job: Job, found: Representation, folder: Folder, journal: Journal) -> Clone:
-    held_out, device = job.corpus.held_out(), journal.team.device
+def _add_dynamics(
+    job: Job, found: Representation, folder: RunDir, checkpoints: CheckpointManager
+) -> Clone:
+    held_out, device = job.dataset.held_out(), checkpoints.ranks.device
     info = _describe(job, found)
 
     def clone_of(dynamics: nn.Module) -> Clone:
         return Clone(found.codec, cast(Dynamics, dynamics), info, pick_starts(found.trajectories))
 
     # A copy, since a clone freezes its parts.
-    journal.held_out = lambda model: held_out_error(clone_of(deepcopy(model)), held_out)
+    checkpoints.held_out = lambda model: held_out_error(clone_of(deepcopy(model)), held_out)
     # Seeded anew, so that the dynamics are the same whether or not the autoencoder is reused.
     torch.manual_seed(job.seed)
     try:
-        moves = DYNAMICS[info.dynamics](found, job.corpus.action_space, job.settings, device)
+        moves = DYNAMICS[info.dynamics](found, job.dataset.action_space, job.settings, device)
     except Diverged as error:
         raise _stopped(error, folder.rescue(clone_of(error.model).save)) from error
     clone = clone_of(moves)
     if figures := held_out_error(clone, held_out):
         clone.info = info.model_copy(update={"notes": info.notes | {"held_out": figures}})
-        journal.log(stage="clone", step=0, **figures)
+        checkpoints.log(stage="clone", step=0, **figures)
     return clone
 
 
 def _describe(job: Job, found: Representation) -> CloneInfo:
-    method, dynamics, recording, corpus = job.method, job.dynamics, job.recording, job.corpus
+    method, dynamics, recording, dataset = job.method, job.dynamics, job.recording, job.dataset
     if method == "auto":
         method = "survey" if isinstance(found.codec, PoseCodec) else "grwm"
         dynamics = None if (method, dynamics) == ("grwm", "motion") else dynamics
     return CloneInfo(
         method=method,
         dynamics=dynamics or found.dynamics,
-        size=corpus.size,
-        actions=corpus.action_numbers,
+        size=dataset.size,
+        actions=dataset.action_numbers,
         action_names=recording.action_names,
         action_shape=recording.action_shape,
         action_bounds=action_bounds(recording),
-        action_effects=action_effects(recording, corpus.action_numbers),
+        action_effects=action_effects(recording, dataset.action_numbers),
         source=recording.source,
         preset=job.preset,
         seed=job.seed,
         settings=job.settings.model_dump(mode="json"),
-        episodes=sorted({*corpus.seen(), *(job.earlier.info.episodes if job.earlier else ())}),
+        episodes=sorted({*dataset.seen(), *(job.earlier.info.episodes if job.earlier else ())}),
         notes=found.notes,
     )
 

@@ -15,8 +15,8 @@ from worldclone.apps.reproduce.findings import FIGURES
 from worldclone.apps.reproduce.runner import run_stages
 from worldclone.apps.reproduce.stages import Stage, plan
 from worldclone.cli import main
-from worldclone.survey.discovery import NoSurvey
-from worldclone.training.clips import Clips
+from worldclone.survey.initialization.initializer import NoSurvey
+from worldclone.training.data.sampler import Clips
 from worldclone.training.settings import PRESETS, load_settings
 
 BUDGET = {"worlds": ["maze3"] * 3, "size": 16, "episodes": 3, "steps": 40, "seeds": 1}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from worldclone.data.episode import Episode, Floats
-from worldclone.survey.walks import Complex, Poses
+from worldclone.survey.geometry.odometry import Complex, Poses
 from worldclone.worlds import PlanarWorld
 from worldclone.worlds.floor import Floor
 

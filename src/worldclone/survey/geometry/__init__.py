@@ -1,0 +1,1 @@
+"""Poses, odometry and shapes in the plane."""

@@ -1,0 +1,1 @@
+"""From matches and actions to a first pose for every frame."""

@@ -1,0 +1,1 @@
+"""Finding a clip of frames on the map."""

@@ -1,0 +1,1 @@
+"""Refining poses, motion model and renderer together."""

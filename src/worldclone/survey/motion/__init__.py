@@ -1,0 +1,1 @@
+"""Motion models: what an action does to the agent's pose."""

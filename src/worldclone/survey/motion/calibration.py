@@ -1,0 +1,168 @@
+"""What each action does, from matched frames.
+
+Two matches between the same two legs close a loop: along either leg, the walker went from one
+place to the other. So both paths must come to the same turn and the same displacement, which is
+a linear equation in the actions' turns and, given those, in their displacements.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+from scipy.signal import find_peaks
+
+from worldclone.data.episode import Floats
+from worldclone.survey.geometry.odometry import Complex, Indices, Mask, Poses, Walks, wrap
+
+LOOPS = 30_000
+FEWEST_LOOPS = 20
+SHORTEST_LOOP_STEPS = 8
+TURN_CANDIDATES = 8
+HEADING_NOISE = 0.15
+"""Between two frames that match, in radians."""
+FEWEST_USES = 10
+"""A rarer action must not sway the fit of the others."""
+LEAST_NOISE = 0.25
+CLOSED = 0.2
+"""A loop closes if its gap is at most this share of its length."""
+
+
+class Calibration(NamedTuple):
+    motions: Poses
+    """(A,) the main action's displacement is 1 along +x."""
+    closed: float
+    """The share of the loops that these motions close."""
+    noise: float
+    """The usual distance between two frames that match, in steps."""
+
+
+def calibrate(walks: Walks, matches: Indices, rough_turns: Floats) -> Calibration | None:
+    """None if the matches close too few loops to tell, or if no action turns."""
+    loops = find_loops(walks, matches)
+    if len(loops) < FEWEST_LOOPS or not rough_turns.any():
+        return None
+    counts = walks.counts[loops.T]
+    surplus = (counts[2] - counts[0]) - (counts[3] - counts[1])
+    ratios = _turn_ratios(surplus, rough_turns)
+    # Multiples of the right turn close the headings too. Only the positions tell them apart.
+    sizes = turn_sizes(surplus @ ratios, abs(float(rough_turns @ ratios / (ratios @ ratios))))
+    candidates = [refine_turns(surplus, ratios * size) for size in sizes]
+    # An action that no wall ever refuses most likely stays on the spot. Assuming so steadies the
+    # fit where many matches are wrong, so it is given up only for a clearly better one.
+    refusals = walks.refusal_rates()
+    trials = [
+        (refusals > 0.02 * refusals[walks.uses >= FEWEST_USES].max(initial=0), 1.0),
+        (refusals >= 0, 0.85),
+    ]
+    fits = [
+        (_displacements(walks, loops, turns, travels), favour)
+        for travels, favour in trials
+        for turns in candidates
+    ]
+    return max(fits, key=lambda fit: fit[0].closed * fit[1])[0] if fits else None
+
+
+def main_action(walks: Walks, motions: Poses) -> int:
+    """The one that covers most ground without turning, which is "forward" in most worlds."""
+    return int(np.argmax(walks.uses * np.abs(motions.position) / (np.abs(motions.heading) + 0.01)))
+
+
+def find_loops(walks: Walks, matches: Indices) -> Indices:
+    """(n, 4): frames i and j match, and so do i' and j' of the same two legs."""
+    pair = walks.leg[matches[:, 0]] * len(walks.starts) + walks.leg[matches[:, 1]]
+    order = np.argsort(pair, kind="stable")
+    matches, pair = matches[order], pair[order]
+    found = []
+    for gap in (1, 2, 3, 5, 8, 13, 21, 34):
+        first = np.flatnonzero(pair[gap:] == pair[:-gap])
+        loops = np.hstack([matches[first], matches[first + gap]])
+        found.append(loops[np.abs(loops[:, 2:] - loops[:, :2]).sum(1) >= SHORTEST_LOOP_STEPS])
+    loops = np.concatenate(found)
+    return loops[:: -(-len(loops) // LOOPS) or 1]
+
+
+def _turn_ratios(surplus: Floats, rough: Floats) -> Floats:
+    """(A,) the turns up to a factor, the largest ±1, from loops that do not go full circle."""
+    ratios = rough / np.abs(rough).max()
+    lengths = np.abs(surplus).sum(1)
+    for longest in (6, 6, 6, 12, 12, 24, 48, 96):
+        weights = (lengths <= longest) * robust_weights(surplus @ ratios, 0.7)
+        moments = surplus.T * weights @ surplus + 1e-2 * np.eye(len(rough))
+        # Towards the direction that the loops leave least open, for how much they use it.
+        ratios = np.linalg.solve(moments, moments.diagonal() * ratios)
+        ratios /= np.abs(ratios).max()
+    return ratios
+
+
+def turn_sizes(net_turns: Floats, rough: float) -> Floats:
+    """The sizes of the largest turn for which the net turns come to whole circles."""
+    values, counts = np.unique(
+        np.round(net_turns[np.abs(net_turns) * rough > 2], 1), return_counts=True
+    )
+    sizes = np.geomspace(rough / 3, min(rough * 3, np.pi), 3000)
+    closing = np.cos(np.outer(sizes, values)) @ counts
+    peaks, _ = find_peaks(closing, distance=20)
+    return sizes[peaks[np.argsort(-closing[peaks])[:TURN_CANDIDATES]]]
+
+
+def refine_turns(surplus: Floats, turns: Floats) -> Floats:
+    for _ in range(8):
+        gaps = wrap(surplus @ turns)
+        weighted = surplus.T * robust_weights(gaps, HEADING_NOISE)
+        turns = turns - np.linalg.solve(weighted @ surplus + np.eye(len(turns)), weighted @ gaps)
+    return turns
+
+
+def _displacements(walks: Walks, loops: Indices, turns: Floats, travels: Mask) -> Calibration:
+    """The displacements of the actions that may travel, given the turns."""
+    sums = walks.heading_sums(turns)[loops.T]
+    headings = walks.counts[loops.T] @ turns
+    gaps = wrap((headings[2] - headings[0]) - (headings[3] - headings[1]))
+    paths = [
+        (sums[2] - sums[0]) * np.exp(-1j * (headings[0] + gaps / 2))[:, None],
+        (sums[3] - sums[1]) * np.exp(-1j * headings[1])[:, None],
+    ]
+    aligned = np.abs(gaps) < 2 * HEADING_NOISE
+    opening, travel = (paths[0] - paths[1])[aligned], (paths[0] + paths[1])[aligned] / 2
+
+    # Any point of the walker could serve as its position. Take the one that a turn pivots on.
+    refusals = walks.refusal_rates()
+    pivot = np.argmax(np.abs(turns) * walks.uses / (refusals + 0.01))
+    free = (np.arange(len(turns)) != pivot) & travels & ((opening != 0).sum(0) >= FEWEST_USES)
+    steps = np.zeros(len(turns), complex)
+    if not free.any():
+        return Calibration(Poses(steps, turns), 0.0, 1.0)
+    weights = 1 / (1 + np.abs(travel).sum(1)) ** 2
+    for _ in range(10):
+        steps[free] = least_opening(opening[:, free], travel[:, free], weights)
+        steps /= steps[np.abs(steps).argmax()]
+        misses, lengths = np.abs(opening @ steps), np.abs(travel @ steps)
+        scale = 0.5 + 0.05 * lengths
+        weights = robust_weights(misses, scale) / scale**2
+
+    if refusals[pivot] > 0.01:
+        # No action turns on the spot, so take the point that moves least.
+        lever = np.exp(1j * turns) - 1
+        steps -= lever * np.vdot(lever, steps) / np.vdot(lever, lever)
+    steps /= steps[main_action(walks, Poses(steps, turns))]
+    closed = misses < CLOSED * lengths
+    # What walls refuse must travel. A fit that says otherwise has closed the loops by a trick.
+    if (
+        not closed.any()
+        or (np.abs(steps)[(refusals > 0.01) & (walks.uses >= FEWEST_USES)] < 0.1).any()
+    ):
+        return Calibration(Poses(steps, turns), 0.0, 1.0)
+    noise = max(LEAST_NOISE, float(np.median(misses[closed])))
+    return Calibration(Poses(steps, turns), closed.sum() / len(loops), noise)
+
+
+def least_opening(opening: Complex, travel: Complex, weights: Floats) -> Complex:
+    """The displacements that open the loops least for the distance that they travel."""
+    ridge = 1e-9 * np.eye(opening.shape[1])
+    moments = [rows.conj().T * weights @ rows + ridge for rows in (opening, travel)]
+    return scipy.linalg.eigh(*moments)[1][:, 0]
+
+
+def robust_weights(residuals: Floats, scale: Floats | float) -> Floats:
+    """Geman–McClure: most matches may be wrong, so a far one must count for nothing."""
+    return 1 / (1 + (residuals / scale) ** 2) ** 2

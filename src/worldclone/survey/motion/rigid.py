@@ -1,0 +1,52 @@
+"""The ways in which the actions' motions may be corrected, and what each does to the poses."""
+
+import numpy as np
+
+from worldclone.data.episode import Floats
+from worldclone.survey.geometry.odometry import Poses, Walks
+from worldclone.survey.motion.calibration import main_action
+
+SAME = np.array([4e-3, 4e-3, 2e-4])
+"""Motions closer than this (steps ahead, steps aside, radians) cannot be told apart."""
+NUDGE = 1e-7
+
+
+def freedom(walks: Walks, motions: Poses, tie: bool) -> tuple[Floats, Floats]:
+    """The motions (A, 3), and the directions (K, A, 3) in which they may change."""
+    table = motions.table()
+    # The main step is the unit of length. A turn on the spot defines the walker's position.
+    fixed = np.zeros(table.shape, bool)
+    fixed[main_action(walks, motions), :2] = True
+    fixed[(motions.position == 0) & (walks.refusal_rates() < 0.01), :2] = True
+    fixed[walks.refusal_rates() == 1] = True
+    if tie:
+        fixed |= np.abs(table) < SAME
+        table[np.abs(table) < SAME] = 0
+    directions, done = [], np.zeros(table.shape, bool)
+    same_unit = np.array([0, 0, 1])
+    for index in sorted(np.ndindex(table.shape), key=lambda index: not fixed[index]):
+        if done[index]:
+            continue
+        group = np.zeros(table.shape, bool)
+        if tie:
+            alike = np.abs(np.abs(table) - abs(table[index])) < SAME
+            group = alike & (same_unit == same_unit[index[1]]) & ~done & ~fixed
+        group[index] = True
+        signs = np.where(table < 0, -1.0, 1.0) * group
+        size = abs(table[index]) if fixed[index] else np.abs(table[group]).mean()
+        table[group] = (signs * size)[group]
+        done |= group
+        if not fixed[index]:
+            directions.append(signs)
+    return table, np.array(directions)
+
+
+def effects(walks: Walks, starts: Poses, table: Floats, directions: Floats) -> Floats:
+    """(N, 3, K): how each frame's pose changes along each direction, with the starts fixed."""
+    origins = starts.at(walks.leg)
+    poses = origins.then(walks.reckon(Poses.of(table)))
+    slopes = np.empty((len(walks), 3, len(directions)), np.float32)
+    for k, direction in enumerate(directions):
+        moved = origins.then(walks.reckon(Poses.of(table + NUDGE * direction)))
+        slopes[..., k] = poses.gap_to(moved) / NUDGE
+    return slopes

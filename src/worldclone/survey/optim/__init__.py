@@ -1,0 +1,1 @@
+"""Robust weights, factors and the solvers that all stages share."""

@@ -1,0 +1,1 @@
+"""Comparing frames with what a renderer draws."""

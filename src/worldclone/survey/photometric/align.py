@@ -1,0 +1,185 @@
+"""Moving a rigid walk until the decoder's pictures along it match its frames."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from worldclone.data.episode import Floats
+from worldclone.models.scene.decoder import SceneDecoder, rows_of
+from worldclone.survey.geometry.odometry import Indices, Mask, Poses
+
+SIMPLEX = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 2
+PROBE = 0.3
+"""How much a probe should change the picture, as a share of the squared error."""
+LONGEST_MOVE = 4.0
+"""In probes."""
+SETTLED = 0.0005
+"""A move in steps that ends the updates."""
+STIFFNESS_CHANGE = (0.2, 2)
+"""The least and the greatest factor of one update."""
+PATCH = 4
+"""In pixels."""
+PATCH_FLOOR = 0.2
+"""A share of a whole frame's floor."""
+
+
+class Guesses(NamedTuple):
+    """K candidates for the start of a walk."""
+
+    table: Floats
+    """(K, 3) as x, y, heading."""
+    probes: Floats
+    """(K, 3, 3): rows are the changes over which slopes are taken, the least felt first."""
+    errors: Floats
+
+    def at(self, index: Indices | Mask | slice) -> "Guesses":
+        return Guesses(*(part[index] for part in self))
+
+    def beside(self, other: "Guesses") -> "Guesses":
+        return Guesses(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+def normal_equations(gaps: Tensor, slopes: Tensor, doubt: Tensor) -> tuple[Floats, Floats]:
+    """As for `weigh` → information (K, 3, 3) and pull (K, 3)."""
+    weighted = weigh(gaps, slopes, doubt)
+    return _array(weighted @ slopes.mT), _pull(weighted, gaps)[..., 0]
+
+
+def weigh(gaps: Tensor, slopes: Tensor, doubt: Tensor) -> Tensor:
+    """gaps (K, frames, n), slopes (K, 3, frames·n) → the slopes over each value's variance.
+
+    A frame counts for less if it is drawn badly, and by its `doubt` (K, frames, 1): close to a
+    wall the picture changes too fast for its slopes to hold.
+    """
+    squares = gaps.square()
+    scale = squares.mean(2, keepdim=True) + doubt + squares / 3 + 1e-7
+    return slopes / scale.flatten(1)[:, None]
+
+
+def _pull(weighted: Tensor, gaps: Tensor) -> Floats:
+    return -_array(weighted @ gaps.flatten(1)[..., None])
+
+
+def _array(values: Tensor) -> Floats:
+    return values.cpu().double().numpy()
+
+
+def as_pictures(frames: Tensor) -> Tensor:
+    """uint8 (N, h, w, 3) → (N, 3, h, w), from -1 to 1."""
+    return frames.permute(0, 3, 1, 2).contiguous().float().div_(127.5).sub_(1)
+
+
+def patch_errors(gaps: Tensor, floor: float) -> Floats:
+    """(K, frames, 3, h, w) → (K, frames): the geometric mean of the patches' squared errors."""
+    patches = F.avg_pool2d(gaps.square().mean(2), PATCH, ceil_mode=True).flatten(2)
+    return (patches + floor * PATCH_FLOOR).log().mean(2).exp().cpu().numpy()
+
+
+class Sketch:
+    """The decoder's pictures in at most so many rows and columns. A column costs far more."""
+
+    def __init__(self, scene: SceneDecoder, rows: int, columns: int) -> None:
+        view, width = scene.view(rows_of(scene.size[0], rows).to(scene.reach.device)), scene.size[1]
+        self.width = min(columns, width)
+        rays, share = view.optics.rays, self.width / width
+        kept = torch.linspace(0, len(rays) - 1, round((len(rays) - 1) * share) + 1).round().long()
+        mixing = F.pad(view.optics.mixing.cumsum(1), (0, 0, 1, 0))[:, kept].diff(dim=1)
+        middles = self._merge(rays[view.optics.columns][None])
+        optics = view.optics._replace(
+            rays=rays[kept],
+            columns=(rays[kept, None] - middles).abs().argmin(0),
+            mixing=self._merge(mixing),
+        )
+        self.view = view._replace(optics=optics)
+        self.drawing = scene.drawing(self.view)
+
+    def of(self, frames: Tensor) -> Tensor:
+        """uint8 (N, H, W, 3) → (N, 3, h, w), from -1 to 1."""
+        return self._merge(as_pictures(frames[:, self.view.rows]))
+
+    def draw(self, poses: Tensor) -> Tensor:
+        """(N, 3) → (N, 3, h, w)."""
+        return as_pictures(self.drawing(poses))
+
+    def _merge(self, values: Tensor) -> Tensor:
+        if values.shape[-1] == self.width:
+            return values
+        merged = F.adaptive_avg_pool1d(values.flatten(0, -2), self.width)
+        return merged.view(*values.shape[:-1], -1)
+
+
+class Comparison:
+    """Frames (n, H, W, 3) at `local` poses, as a sketch shows them through `blur` of its pixels."""
+
+    def __init__(
+        self, sketch: Sketch, frames: Tensor, local: Poses, blur: int, floor: float
+    ) -> None:
+        """`floor` is an error too small to tell poses apart."""
+        self.sketch, self.local, self.blur, self.floor = sketch, local, blur, floor
+        self.target = sketch.of(frames)
+
+    def poses(self, starts: Floats) -> Tensor:
+        """(..., 3) → (..., n, 3): where each frame was taken, if the walk began there."""
+        table = Poses.of(starts[..., None, :]).then(self.local).table()
+        return torch.from_numpy(table).to(self.target)
+
+    def errors(self, starts: Floats) -> Floats:
+        """(K, 3) → (K,)."""
+        return self._misfit(self._gaps(starts))
+
+    def local_errors(self, starts: Floats) -> Floats:
+        """As `errors`, but patch by patch. A faint floor then counts as much as a busy wall."""
+        gaps = self._gaps(starts).view(len(starts), *self.target.shape)
+        return np.exp(np.log(patch_errors(gaps, self.floor)).mean(1))
+
+    def polish(self, guesses: Guesses, updates: int = 3) -> Guesses:
+        """Robust Gauss–Newton on all guesses at once. None gets worse."""
+        table, probes, _ = guesses
+        # Four pictures about a pose give both its gap and its slopes.
+        drawn = self._gaps(table[:, None] + np.pad(SIMPLEX, ((1, 0), (0, 0))) @ probes)
+        tables, errors, around = [table], [self._misfit(drawn[:, 0])], drawn[:, 1:]
+        gap = around.mean(1)
+        slopes = torch.from_numpy(SIMPLEX.T).to(around) @ around.flatten(2)
+        doubt = slopes.unflatten(2, gap.shape[1:]).square().mean((1, 3))[..., None]
+        weighted = weigh(gap, slopes, doubt)
+        normal, pull = _array(weighted @ slopes.mT), _pull(weighted, gap)
+        normal += (1e-4 * np.trace(normal, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(3)
+        stiffness = normal
+        for update in range(updates):
+            move = np.linalg.solve(stiffness, pull)
+            move /= (np.linalg.norm(move, axis=1, keepdims=True) / LONGEST_MOVE).clip(min=1)
+            if update and np.abs(move.mT @ probes).max() < SETTLED:
+                break
+            table = table + (move.mT @ probes)[:, 0]
+            gap = self._gaps(table)
+            tables.append(table)
+            errors.append(self._misfit(gap))
+            before, pull = pull, _pull(weighted, gap)
+            # Fine textures put noise in the slopes, which makes every move too short. How far the
+            # pull gave way shows the true stiffness along the move just made.
+            expected = stiffness @ move
+            work = move.mT @ expected + 1e-12
+            share = (move.mT @ (before - pull) / work).clip(*STIFFNESS_CHANGE)
+            stiffness = stiffness + (share - 1) * expected @ expected.mT / work
+        # Stepping aside while turning back hardly changes the picture, and a short probe that way
+        # would measure only noise. So each next probe is sized to change the picture alike.
+        strengths, axes = np.linalg.eigh(normal / slopes.shape[2])
+        probes = np.sqrt(PROBE / strengths).clip(0.15, 3)[..., None] * (axes.mT @ probes)
+        best = np.argmin(errors, 0), np.arange(len(table))
+        return Guesses(np.array(tables)[best], probes, np.array(errors)[best])
+
+    def _gaps(self, starts: Floats) -> Tensor:
+        """(..., 3) → drawn less true, (..., frames, values)."""
+        poses = self.poses(starts)
+        drawn = self.sketch.draw(poses.view(-1, 3)).unflatten(0, (-1, len(self.target)))
+        gaps = (drawn - self.target).flatten(0, 2)
+        if self.blur > 1:
+            gaps = F.avg_pool2d(gaps, self.blur, ceil_mode=True)
+        return gaps.reshape(*poses.shape[:-1], -1)
+
+    def _misfit(self, gaps: Tensor) -> Floats:
+        """(K, frames, values) → (K,): a mean squared error that one bad frame does not rule."""
+        return (gaps.square().mean(2) + self.floor).log().mean(1).exp().cpu().numpy()

@@ -1,0 +1,107 @@
+"""A recording as training sees it."""
+
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from worldclone.data.episode import Actions, Episode
+from worldclone.data.errors import InputError
+from worldclone.data.frames import Size, resize
+from worldclone.data.recording import Recording
+from worldclone.models.actions import ActionSpace, ActionVectors
+
+MAX_ACTIONS = 256
+HELD_OUT_SHARE = 0.05
+HELD_OUT_STEPS = 3072
+SHORTEST_HELD_OUT_STEPS, LONGEST_HELD_OUT_STEPS = 8, 256
+
+
+class TrainingSet:
+    """Episodes at the training size, with actions as indices from 0 or as the data's vectors.
+
+    True poses are withheld unless asked for, so no method but the oracle can read them.
+    """
+
+    def __init__(self, recording: Recording, size: Size, with_poses: bool = False) -> None:
+        self.path, self.size = recording.path, size
+        self._recording = recording
+        self.marks: dict[int, str] = {}
+        """Each episode that was read → its fingerprint, then that of any poses that were read."""
+        taken = np.concatenate(recording.actions)
+        self.action_numbers: list[int] = np.unique(taken).tolist() if taken.ndim == 1 else []
+        if not len(taken) or len(self.action_numbers) > MAX_ACTIONS:
+            raise InputError(
+                self.path,
+                f"it has {len(self.action_numbers)} different actions",
+                f"Give episodes of two or more frames, with at most {MAX_ACTIONS} kinds of action.",
+            )
+        self.has_poses = with_poses and recording.has_poses
+        self.action_space: ActionSpace = len(self.action_numbers) or _vectors(taken)
+        self._all_actions = [
+            np.searchsorted(self.action_numbers, a) if a.ndim == 1 else a for a in recording.actions
+        ]
+        lengths = [len(actions) for actions in recording.actions]
+        self._cuts = _held_out_cuts(lengths)
+        self._spans = [
+            (index, self._cuts.get(index, length))
+            for index, length in enumerate(lengths)
+            if self._cuts.get(index) != 0
+        ]
+        self.actions: list[Actions] = [self._all_actions[i][:stop] for i, stop in self._spans]
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    def __getitem__(self, index: int) -> Episode:
+        episode, stop = self._spans[index]
+        return self._read(episode, 0, stop)
+
+    def held_out(self) -> list[Episode]:
+        """Walks that indexing never gives, on which a clone is checked."""
+        return [self._read(i, cut, len(self._all_actions[i])) for i, cut in self._cuts.items()]
+
+    def __iter__(self) -> Iterator[Episode]:
+        return (self[index] for index in range(len(self)))
+
+    def seen(self) -> list[str]:
+        """The fingerprints of the episodes read so far."""
+        return sorted({mark.split()[0] for mark in self.marks.values()})
+
+    def mark(self, index: int) -> str:
+        """What `marks` holds for an episode of the recording, once it is read."""
+        if self.has_poses:
+            return self._mark(self._recording[index])
+        return self._recording.fingerprint(index)
+
+    def _mark(self, episode: Episode) -> str:
+        if self.has_poses and episode.poses is not None:
+            return f"{episode.fingerprint()} {zlib.crc32(episode.poses.tobytes()):08x}"
+        return episode.fingerprint()
+
+    def _read(self, index: int, first: int, last: int) -> Episode:
+        episode, span = self._recording[index], slice(first, last + 1)
+        if index not in self.marks:
+            self.marks[index] = self._mark(episode)
+        poses = episode.poses[span] if self.has_poses and episode.poses is not None else None
+        frames = resize(episode.frames[span], self.size)
+        return Episode(frames, self._all_actions[index][first:last], poses)
+
+
+def _vectors(taken: Actions) -> ActionVectors:
+    spread = taken.std(0, np.float64)
+    spread[spread < np.finfo(np.float32).tiny] = 1  # a part that never varies
+    return ActionVectors(mean=taken.mean(0, np.float64).tolist(), spread=spread.tolist())
+
+
+def _held_out_cuts(lengths: list[int]) -> dict[int, int]:
+    """Episode → the step from which it is held out: all of a short one, the end of a long one."""
+    room = min(HELD_OUT_STEPS, int(HELD_OUT_SHARE * sum(lengths)))
+    longest = min(room, LONGEST_HELD_OUT_STEPS)
+    cuts = {}
+    for index in np.random.default_rng(0).permutation(len(lengths)).tolist():
+        steps = min(lengths[index], longest)
+        if SHORTEST_HELD_OUT_STEPS <= steps <= room:
+            cuts[index] = lengths[index] - steps
+            room -= steps
+    return cuts

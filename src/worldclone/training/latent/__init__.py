@@ -1,0 +1,1 @@
+"""The methods `vae` and `grwm`, and dynamics for any latent."""

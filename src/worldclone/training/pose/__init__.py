@@ -1,0 +1,1 @@
+"""The methods `survey` and `oracle`, and the dynamics `motion`."""

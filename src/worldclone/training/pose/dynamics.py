@@ -1,0 +1,135 @@
+"""The dynamics `motion`: what the codec knows of the actions, and the walls that walks met."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.ndimage import distance_transform_edt
+
+from worldclone import progress
+from worldclone.data.episode import Floats
+from worldclone.models.momentum import MomentumDynamics, MomentumSpec
+from worldclone.models.motion import (
+    CHART_PATH_POINTS,
+    VISIT_CELLS,
+    MapDynamics,
+    MotionDynamics,
+    MotionSpec,
+)
+from worldclone.survey.codec import PoseCodec
+from worldclone.survey.collision.sdf import (
+    DEPTH,
+    JOLT,
+    TRAVEL,
+    fit_clearance,
+    pushed_back,
+    signed_distance,
+)
+from worldclone.survey.geometry.odometry import Mask, Poses, Walks
+from worldclone.survey.geometry.polygons import as_area
+from worldclone.survey.momentum_codec import MomentumCodec
+from worldclone.survey.motion.contact_factors import Body
+from worldclone.survey.photometric.wall_factors import CLEAR_VIEW, view_depths
+from worldclone.training.data.sampler import Trajectory
+from worldclone.training.pose.contacts import ContactTraining, Stretches, fit_contacts
+
+SWEPT_CHECKS = 6
+JUDGED_CLIPS, JUDGED_STEPS = 4000, 8
+CLEARLY = 0.95
+"""A share of the other error."""
+BORDER = 3
+"""Round the walked area, in steps."""
+
+
+def train_motion(
+    codec: PoseCodec,
+    trajectories: list[Trajectory],
+    settings: ContactTraining,
+    device: torch.device,
+) -> MapDynamics:
+    latents = np.concatenate([latents for latents, _ in trajectories])
+    into = np.concatenate([np.append(-1, actions) for _, actions in trajectories])
+    walks = Walks(into, into >= 0, codec.spec.actions)
+    reach = float(np.abs(latents[:, :2]).max() + BORDER)
+    model: MapDynamics
+    if isinstance(codec, MomentumCodec):
+        table, scene = Poses.of_latents(latents).table(), codec.scene
+        clear = view_depths(scene, scene.view(), table) > CLEAR_VIEW
+        model = _sliding(codec, walks, latents, clear, reach)
+        fit_contacts(model, Stretches(walks, latents, clear, settings.unroll), settings, device)
+    else:
+        model = _stepping(codec, walks, latents, reach)
+    ticks = np.linspace(-reach, reach, VISIT_CELLS + 1)
+    x, y = latents[walks.moved, :2].T
+    model.visits.copy_(torch.from_numpy(np.histogram2d(y, x, ticks)[0]))
+    gap = np.full((1, 2), np.nan)
+    paths = np.concatenate([part for walk, _ in trajectories[:12] for part in (walk[:, :2], gap)])
+    model.paths[: len(paths)] = torch.from_numpy(paths[:CHART_PATH_POINTS])
+    return model
+
+
+def _stepping(codec: PoseCodec, walks: Walks, latents: Floats, reach: float) -> MotionDynamics:
+    """Walls stand between the steps that moved and those that did not."""
+    steps = np.flatnonzero(walks.moved)
+    before, after, actions = latents[steps - 1], latents[steps], walks.actions[steps]
+    motions = Poses.of(codec.motions.cpu().numpy())
+    strides = (before[:, 2] + 1j * before[:, 3]) * motions.position[actions]
+    aimed = before[:, :2] + np.column_stack([strides.real, strides.imag])
+    travels, moved = np.abs(strides) > TRAVEL, (before != after).any(1)
+    field = _clearance(latents[:, :2], aimed[travels & ~moved], reach)
+
+    def build(checks: int) -> MotionDynamics:
+        spec = MotionSpec(
+            actions=len(motions.heading), cells=len(field), reach=reach, checks=checks
+        )
+        model = MotionDynamics(spec)
+        model.motions.copy_(torch.from_numpy(motions.latents()))
+        model.clearance.copy_(torch.from_numpy(field))
+        return model
+
+    def mistakes(model: MotionDynamics) -> int:
+        state = model.step({"latent": torch.from_numpy(before)}, torch.from_numpy(actions))
+        return int((((state["latent"].numpy() != before).any(1) != moved) & travels).sum())
+
+    # Some worlds test where a step ends, and others the whole way there.
+    return min(build(1), build(SWEPT_CHECKS), key=mistakes)
+
+
+@torch.no_grad()
+def _sliding(
+    codec: MomentumCodec, walks: Walks, latents: Floats, clear: Mask, reach: float
+) -> MomentumDynamics:
+    """Walls stand round those in the decoder or, if that predicts clearly better, where steps fell
+    short. The second needs poses that are all but exact, and contacts all along each wall."""
+    jolts = codec.inertia().jolts(walks, Poses.of_latents(latents))
+    felt = _clearance(latents[:, :2], pushed_back(latents[:, :2], jolts[:, :2]), reach) - JOLT / 2
+    area = as_area([ring * codec.scene.reach.item() for ring in codec.scene.walls.rings()])
+    # A round walker rounds the jutting corners, and a square one does not.
+    radius = Body(*codec.body.tolist()).radius
+    shrunk = (area.buffer(-radius, join_style=style) for style in ("round", "mitre"))
+    seen = [signed_distance(each, reach, len(felt)) for each in shrunk]
+
+    def build(field: Floats) -> MomentumDynamics:
+        # However deep in a wall the walker finds itself, the field must slope back to open ground.
+        deep = distance_transform_edt(field < 0) * (2 * reach / (len(field) - 1))
+        fine = torch.from_numpy(np.where(deep > DEPTH, np.minimum(field, -deep), field))[None, None]
+        # The walker is pushed out along the slope, which a finer grid would only roughen.
+        cells = len(field) // 2
+        model = MomentumDynamics(MomentumSpec(actions=walks.action_count, cells=cells, reach=reach))
+        model.clearance.copy_(F.interpolate(fine, cells, mode="bilinear", align_corners=True)[0])
+        model.pushes.copy_(codec.pushes)
+        model.carry.copy_(codec.carry)
+        return model
+
+    stretches = Stretches(walks, latents, clear, JUDGED_STEPS)
+    some = stretches.firsts[:: 1 + len(stretches.firsts) // JUDGED_CLIPS]
+    models = [build(field) for field in (*seen, felt)]
+    errors = np.array([stretches.error(model, some).item() for model in models])
+    return models[np.argmin(errors / (1, 1, CLEARLY))]
+
+
+def _clearance(reached: Floats, refused: Floats, reach: float) -> Floats:
+    with progress.task("collisions", 1) as advance:
+        points = (np.unique(each, axis=0).astype(np.float64) for each in (reached, refused))
+        field = fit_clearance(next(points), next(points), reach)
+        advance(1)
+    return field

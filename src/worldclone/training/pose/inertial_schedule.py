@@ -1,0 +1,115 @@
+"""Fitting the pose decoder, and through it every frame's pose, for a walker with momentum.
+
+Spells of training the decoder alternate with the tracker's rounds: first with flat colours, which
+pull from far off, and then with textures.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from pydantic import PositiveInt
+
+from worldclone.models.parts import Config
+from worldclone.models.scene.decoder import SceneDecoder
+from worldclone.survey.geometry.occupancy import BLUR
+from worldclone.survey.geometry.polygons import untangled
+from worldclone.survey.mapping.bundle import FINE, FLAT, ROUGH, TEXTURED, Tracker
+from worldclone.survey.mapping.reconstruction import Draft
+from worldclone.survey.mapping.walls import (
+    WALL_TOLERANCE,
+    enclose,
+    set_walls,
+    span_textures,
+    square_up,
+)
+from worldclone.training.pose.scene import Phase, SceneTraining, Stage, fit_textures, train_round
+
+REDRAW_ROUNDS = 2
+"""The walls are redrawn with fewer corners this often."""
+RESTARTS = (1 / 4, 1 / 2)
+"""At these shares of the flat rounds, the walls start anew from the walked ground. At the same
+shares of the textured rounds, if there are enough, the textures do."""
+FEWEST_FOR_RESTARTS = 8
+FINE_SHARE = 0.3
+"""Of the textured rounds."""
+ROUGH_WALLS = 0.015
+"""The walls' tolerance until their last restart, in map units."""
+HEIGHT_OUTPUT = 3
+"""Of the decoder's shader."""
+
+
+class Tracking(Config):
+    frames: PositiveInt
+    """Of more, an even sample of legs is used once the first map stands."""
+    flat_rounds: PositiveInt
+    textured_rounds: PositiveInt
+    steps: PositiveInt
+    """Of the decoder's training, in each round."""
+
+
+def track(draft: Draft, scene: SceneTraining, settings: Tracking) -> None:
+    tracker = Tracker(draft)
+    _track_flat(tracker, scene.flat, settings)
+    _track_textured(tracker, scene.textured, settings)
+    tracker.drop_strays()
+    fit_textures(draft, scene, known=True)
+
+
+def _track_flat(tracker: Tracker, stage: Stage, settings: Tracking) -> None:
+    draft, rounds = tracker.draft, settings.flat_rounds
+    restarts = [int(share * rounds) for share in RESTARTS]
+    square_up(draft, ROUGH_WALLS)
+    with _even_heights(draft.scene):
+        for index in range(rounds):
+            if index in restarts:
+                # Walls that were fitted to rough poses have knots which no gradient undoes.
+                enclose(draft, max(0, draft.body.radius - BLUR), ROUGH_WALLS)
+            elif index % REDRAW_ROUNDS == 1 and index < rounds - 2:
+                _redraw(draft, ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE)
+            steps = settings.steps * (2 if index in (0, *restarts) else 1)
+            train_round(draft, _short(stage, steps), 0, Phase.FLAT, False)
+            tracker.round(FLAT if index > restarts[-1] else ROUGH)
+
+
+def _track_textured(tracker: Tracker, stage: Stage, settings: Tracking) -> None:
+    draft, rounds = tracker.draft, settings.textured_rounds
+    restarts = [int(share * rounds) for share in RESTARTS if rounds >= FEWEST_FOR_RESTARTS]
+    span_textures(draft)
+    for index in range(rounds):
+        if index in restarts:
+            # Textures remember the errors of the poses that they were learned from.
+            _redraw(draft, WALL_TOLERANCE)
+            with torch.no_grad():
+                for texture in (*draft.scene.textures, *draft.scene.planes):
+                    texture.zero_()
+        fine = index >= (1 - FINE_SHARE) * rounds
+        steps = settings.steps * (3 if index in (0, *restarts) else 2 if fine else 1)
+        train_round(draft, _short(stage, steps), 0, Phase.TEXTURED, False)
+        tracker.round(FINE if fine else TEXTURED)
+
+
+def _redraw(draft: Draft, tolerance: float) -> None:
+    radius = (draft.body.radius + BLUR) / draft.scene.reach.item()
+    set_walls(draft.scene, untangled(draft.scene.walls.rings(), radius), tolerance)
+
+
+def _short(stage: Stage, steps: int) -> Stage:
+    schedule = stage.schedule.model_copy(update={"steps": steps, "warmup": min(10, steps)})
+    return stage.model_copy(update={"schedule": schedule, "rounds": 1})
+
+
+@contextmanager
+def _even_heights(scene: SceneDecoder) -> Iterator[None]:
+    """Walls of one height show their distance. A wall that may grow would hide a bent map."""
+    hooks = []
+    for weights in scene.shader[-1].parameters():
+        mask = torch.ones_like(weights)
+        mask[HEIGHT_OUTPUT] = 0
+        weights.data.mul_(mask)
+        hooks.append(weights.register_hook(mask.mul))
+    try:
+        yield
+    finally:
+        for hook in hooks:
+            hook.remove()
