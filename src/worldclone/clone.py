@@ -19,7 +19,8 @@ from worldclone.data.episode import Actions, Floats, Frames
 from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike, atomic, refuse_existing, user_path
 from worldclone.data.frames import fit_size, resize
-from worldclone.models.parts import Codec, Config, Dynamics, State, build_part, default_device
+from worldclone.models.devices import Device, choose_device
+from worldclone.models.parts import Codec, Config, Dynamics, State, build_part
 
 FILE_NAME = "clone.safetensors"
 VERSION = 2
@@ -94,16 +95,22 @@ class Clone:
     """NumPy in and out. Frames are uint8 (..., H, W, 3); actions are the data's own numbers."""
 
     def __init__(
-        self, codec: Codec, dynamics: Dynamics, info: CloneInfo, starts: Starts | None = None
+        self,
+        codec: Codec,
+        dynamics: Dynamics,
+        info: CloneInfo,
+        starts: Starts | None = None,
+        device: Device = None,
     ) -> None:
         self.codec, self.dynamics, self.info, self.starts = codec, dynamics, info, starts
         self._parts = nn.ModuleDict({"codec": codec, "dynamics": dynamics}).eval()
         self._parts.requires_grad_(False)
         self._known = np.array(info.actions)
-        self.to(default_device())
+        self.to(device)
 
-    def to(self, device: str | torch.device) -> "Clone":
-        self.device = torch.device(device)
+    @torch.inference_mode(False)
+    def to(self, device: Device) -> "Clone":
+        self.device = choose_device(device)
         self._parts.to(self.device)
         return self
 
@@ -272,7 +279,9 @@ def clone_file(path: PathLike) -> Path:
     return path / FILE_NAME if path.is_dir() else path
 
 
-def load(path: PathLike, device: str | torch.device | None = None) -> Clone:
+# Weights that are made in inference mode keep no version, by which `Kept` notices changes.
+@torch.inference_mode(False)
+def load(path: PathLike, device: Device = None) -> Clone:
     """Open a clone from its file or its folder."""
     file = clone_file(path)
     if not file.is_file():
@@ -304,7 +313,7 @@ def load(path: PathLike, device: str | torch.device | None = None) -> Clone:
             f"it is damaged, or not a clone ({str(error).partition(chr(10))[0]})",
             "Copy it again, or make one with `worldclone train`.",
         ) from error
-    return Clone(parts["codec"], parts["dynamics"], info, starts).to(device or default_device())
+    return Clone(parts["codec"], parts["dynamics"], info, starts, device)
 
 
 def _checksum(tensors: dict[str, Tensor]) -> str:

@@ -1,10 +1,15 @@
 """What can be checked of the GPU path without one: on a simulated device, and simulated graphs."""
 
 from contextlib import contextmanager, nullcontext
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import yaml
+from torch.utils import _foreach_utils
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import (
@@ -14,18 +19,34 @@ from torch.utils.backend_registration import (
 
 import worldclone
 from worldclone.models import graphs
+from worldclone.models.devices import choose_device
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.engine import acceleration
 
 aten = torch.ops.aten
 DEVICE = "remote"
+STORED = Path(__file__).parents[1] / "stored/2"
 SHORT = {stage: {"schedule": {"steps": 2}} for stage in ("autoencoder", "diffusion", "direct")}
 # On any device, these may be given indices that are on the CPU.
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 
 
+@cache
+def cuda_only():
+    """The operators for which PyTorch's own table has a CUDA kernel, and none that MPS can use."""
+    table = files("torchgen") / "packaged/ATen/native/native_functions.yaml"
+    entries = {e["func"].split("(")[0]: e for e in yaml.load(table.read_bytes(), yaml.CSafeLoader)}
+
+    def lacks(entry):
+        delegate = entries.get(entry.get("structured_delegate"), {})
+        keys = ", ".join(entry.get("dispatch", {}) | delegate.get("dispatch", {})).split(", ")
+        return "CUDA" in keys and not any(k == "MPS" or k.startswith("Composite") for k in keys)
+
+    return {f"aten::{name}" for name, entry in entries.items() if lacks(entry)}
+
+
 class Remote(torch.Tensor):
-    """A tensor on a device that computes like the CPU, but has a GPU's rules and no float64."""
+    """A tensor on a device that computes like the CPU, but by the rules of Apple's MPS."""
 
     @staticmethod
     def __new__(cls, local):
@@ -43,6 +64,12 @@ class Remote(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, function, types, arguments, options=None):
         options, strangers = options or {}, []
+        if function.name() in cuda_only():
+            raise NotImplementedError(f"this device has no {function}")
+        if function is aten._adaptive_avg_pool2d.default:
+            sides = zip(arguments[0].shape[-2:], arguments[1], strict=True)
+            if any(old % new for old, new in sides):
+                raise NotImplementedError("this device pools only equal cells")
 
         def unwrap(value):
             if isinstance(value, list | tuple):
@@ -92,6 +119,8 @@ class Module(_DummyBackendModule):
 def simulated_accelerator():
     """For a fork only, since PyTorch cannot forget a device."""
     _setup_privateuseone_for_python_backend(DEVICE, Module())
+    # PyTorch grants a private device all that CUDA has.
+    _foreach_utils._get_foreach_kernels_supported_devices = lambda: ["cuda"]
 
     def make(function, *arguments, **options):
         if any(isinstance(leaf, Remote) for leaf in tree_leaves(arguments)):
@@ -119,10 +148,16 @@ def test_clones_train_on_a_strict_device_and_load_on_the_cpu(fork, small_maze, t
                 torch.zeros(2, device=DEVICE).double()
             with pytest.raises(RuntimeError, match="two devices"):
                 torch.zeros(2, device=DEVICE) + torch.zeros(2)
+            with pytest.raises(NotImplementedError, match="equal cells"):
+                torch.adaptive_avg_pool1d(torch.zeros(1, 5, device=DEVICE), 2)
+            with pytest.raises(NotImplementedError, match="geqrf"):
+                torch.eye(2).to(DEVICE).geqrf()
+            assert choose_device().type == "cpu"
             for method, dynamics in pairs.items():
                 options = {"method": method, "dynamics": dynamics, "config": config, "check": False}
-                worldclone.train(small_maze, tmp_path / method, preset="tiny", size=8, **options)
-                clone = worldclone.load(tmp_path / method)
+                options |= {"preset": "tiny", "size": 8, "device": DEVICE}
+                worldclone.train(small_maze, tmp_path / method, **options)
+                clone = worldclone.load(tmp_path / method, DEVICE)
                 assert clone.device.type == DEVICE
                 np.save(tmp_path / f"{method}.npy", clone.rollout(*clip))
 
@@ -138,8 +173,8 @@ def test_a_survey_with_momentum_trains_on_a_strict_device(fork, brief_tracking, 
 
     def on_the_device():
         with simulated_accelerator():
-            worldclone.train(data, tmp_path / "clone", size=8, **options)
-            clone = worldclone.load(tmp_path / "clone")
+            worldclone.train(data, tmp_path / "clone", size=8, device=DEVICE, **options)
+            clone = worldclone.load(tmp_path / "clone", DEVICE)
             assert clone.device.type == DEVICE
             clone.rollout(frames, actions)
             state = clone.run(clone.spawn(4), actions.repeat(4, 0))[1]
@@ -149,6 +184,31 @@ def test_a_survey_with_momentum_trains_on_a_strict_device(fork, brief_tracking, 
     clone = worldclone.load(tmp_path / "clone")
     here = clone.decode(clone.run(clone.spawn(4), actions.repeat(4, 0))[1])
     assert np.abs(here - np.load(tmp_path / "frames.npy").astype(float)).mean() < 1
+
+
+def test_a_clone_for_the_cpu_never_visits_the_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert choose_device().type == "cuda"
+    visited, move = [], torch.nn.Module.to
+    monkeypatch.setattr(torch.nn.Module, "to", lambda m, to: visited.append(to.type) or move(m, to))
+    worldclone.load(STORED / "survey.safetensors", "cpu")
+    assert visited == ["cpu"]
+
+
+def test_a_survey_that_is_loaded_in_inference_mode_draws_the_same_frames():
+    usual = worldclone.load(STORED / "survey.safetensors")
+    with torch.inference_mode():
+        clone = worldclone.load(STORED / "survey.safetensors")
+        np.testing.assert_array_equal(clone.decode(clone.spawn(2)), usual.decode(usual.spawn(2)))
+
+
+@pytest.mark.parametrize(
+    ("device", "words"), [("gpu", "'gpu' is unknown"), ("cuda:99", "finds no cuda:99")]
+)
+def test_a_device_that_is_not_there_is_refused_first(toy, tmp_path, device, words):
+    with pytest.raises(worldclone.InputError, match=f"{words}.* Choose from cpu"):
+        worldclone.train(toy.recording([9]), tmp_path / "run", device=device)
+    assert not (tmp_path / "run").exists()
 
 
 class Graph(TorchDispatchMode):

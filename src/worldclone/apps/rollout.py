@@ -17,6 +17,7 @@ from worldclone.data.recording import Recording, as_recording
 from worldclone.evaluation.fit import check_fit, other_world
 from worldclone.evaluation.lineup import Clones, line_up
 from worldclone.evaluation.rollouts import MAX_SEED, shown_steps
+from worldclone.models.devices import Device
 
 DEFAULT_STEPS = 200
 MAX_GIF_STEPS = 1000
@@ -37,6 +38,7 @@ def rollout(
     steps: int | None = None,
     fps: int = 10,
     seed: int = 0,
+    device: Device = None,
 ) -> Path:
     """Write a new .gif, .mp4 or .png strip of the clones' open-loop rollouts beside the truth.
 
@@ -55,7 +57,7 @@ def rollout(
     if kind == ".gif" and steps > MAX_GIF_STEPS:
         raise InputError(path, f"a GIF holds {MAX_GIF_STEPS} steps at most", "Write an .mp4.")
 
-    named, whole = line_up(clones), recording[episode]
+    named, whole = line_up(clones, device), recording[episode]
     for name, clone in named.items():
         check_fit(recording, name, clone)
         if warning := other_world(recording, name, clone):

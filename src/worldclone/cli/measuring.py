@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import worldclone
 from worldclone.cli import output
-from worldclone.cli.options import DATA_HELP, Clones, Context, Json
+from worldclone.cli.options import DATA_HELP, Clones, Context, Device, Json
 
 
 def demo(
@@ -28,6 +28,7 @@ def evaluate(
     long_rollouts: Annotated[int, Option(help="Episodes for the faithful horizon, or 0.")] = 32,
     probe_frames: Annotated[int, Option(help="Frames for the probe, or 0.")] = 20_000,
     seed: Annotated[int, Option(help="Fixes the windows, the probe and any noise.")] = 0,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Measure clones on the same held-out episodes."""
@@ -41,6 +42,7 @@ def evaluate(
         long_rollouts=long_rollouts,
         probe_frames=probe_frames,
         seed=seed,
+        device=device,
     )
     if as_json:
         output.show_json(results)
@@ -60,6 +62,7 @@ def rollout(
     ] = None,
     fps: Annotated[int, Option(help="Frames a second.")] = 10,
     seed: Annotated[int, Option(help="Fixes the noise of diffusion dynamics.")] = 0,
+    device: Device = None,
 ) -> None:
     """Film clones beside the truth, as they follow an episode's actions."""
     path = worldclone.rollout(
@@ -72,6 +75,7 @@ def rollout(
         steps=steps,
         fps=fps,
         seed=seed,
+        device=device,
     )
     output.console.print(f"Wrote {path}")
 

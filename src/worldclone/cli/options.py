@@ -13,4 +13,7 @@ Trust = Annotated[
     bool, Option("--trust", help="Start a gym: or minecraft: world that the clone's file names.")
 ]
 Context = Annotated[int, Option(help="True frames that a clone sees before it is on its own.")]
+Device = Annotated[
+    str | None, Option(help="cpu, cuda, cuda:1, mps, …", show_default="CUDA if present, else cpu")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]

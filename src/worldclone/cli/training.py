@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import worldclone
 from worldclone.cli import output
-from worldclone.cli.options import DATA_HELP
+from worldclone.cli.options import DATA_HELP, Device
 
 
 def train(
@@ -27,6 +27,7 @@ def train(
     ] = None,
     check: Annotated[bool, Option(help="Check the data first; shifted actions stop it.")] = True,
     tensorboard: Annotated[bool, Option(help="Also write the log for TensorBoard.")] = False,
+    device: Device = None,
 ) -> None:
     """Learn a clone from frames and actions. The same command continues a stopped run."""
     clone = worldclone.train(
@@ -41,6 +42,7 @@ def train(
         autoencoder=autoencoder,
         check=check,
         tensorboard=tensorboard,
+        device=device,
     )
     if os.environ.get("RANK", "0") == "0":  # under torchrun, one process speaks for all
         output.console.print(f"Saved {clone} in {out}")

@@ -13,6 +13,7 @@ from worldclone.evaluation.measure import Exam, Measured, measure
 from worldclone.evaluation.probe import MIN_EPISODES, WARM_UP_FRAMES, draw_sample
 from worldclone.evaluation.report import claim, write_report
 from worldclone.evaluation.rollouts import MAX_SEED, trivial_errors
+from worldclone.models.devices import Device
 
 FORMAT = "worldclone-results"
 VERSION = 1
@@ -29,6 +30,7 @@ def evaluate(
     long_rollouts: int = 32,
     probe_frames: int = 20_000,
     seed: int = 0,
+    device: Device = None,
 ) -> dict[str, Any]:
     """Measure one or several clones on the same windows of episodes that none was trained on.
 
@@ -50,7 +52,7 @@ def evaluate(
             f"its longest episode has {longest} frames, and a rollout needs {context} + {horizon}",
             "Record longer episodes, or lower --context or --horizon.",
         )
-    named = line_up(clones)
+    named = line_up(clones, device)
     held = HeldOut(recording, named)
     folder = None if out is None else user_path(out)
     if folder:

@@ -6,16 +6,20 @@ from os import PathLike as OsPath
 from worldclone.clone import FILE_NAME, Clone, clone_file, load
 from worldclone.data.errors import InputError
 from worldclone.data.files import PathLike
+from worldclone.models.devices import Device
 
 Clones = Clone | PathLike | Iterable[Clone | PathLike]
 
 
-def line_up(clones: Clones) -> dict[str, Clone]:
-    """Name them by method; where that is not enough, by dynamics, then by file, then by order."""
+def line_up(clones: Clones, device: Device = None) -> dict[str, Clone]:
+    """Name them by method; where that is not enough, by dynamics, then by file, then by order.
+
+    Files are opened on `device`. A clone that is already open stays where it is.
+    """
     given = [clones] if isinstance(clones, Clone | str | OsPath) else list(clones)
     if not given:
         raise InputError("clones", "there are none", "Give at least one.")
-    loaded = [item if isinstance(item, Clone) else load(item) for item in given]
+    loaded = [item if isinstance(item, Clone) else load(item, device) for item in given]
     methods = [clone.info.method for clone in loaded]
     choices = [
         methods,

@@ -82,6 +82,7 @@ def probe_mse(latents: Floats, sample: Sample, seed: int) -> float | None:
     return probe_error(latents, sample.poses, test, seed)
 
 
+@torch.inference_mode(False)
 def probe_error(latents: Floats, poses: Floats, test: NDArray[np.bool_], seed: int) -> float:
     """(N, D), (N, 3), (N,) → the MSE on the `test` rows of an MLP that is fitted on the others."""
     scaled = StandardScaler().fit(latents[~test]).transform(latents)

@@ -1,8 +1,9 @@
 """Short descriptions of frames, by which similar views find each other."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
+
+from worldclone.models.devices import average_pool
 
 THUMBNAIL_SIDE = 16
 FEATURES = 32
@@ -13,7 +14,7 @@ of the nearest wall would drown the layout of the view."""
 
 def thumbnails(frames: Tensor) -> Tensor:
     """uint8 (N, H, W, 3) → float (N, 3, s, s), from 0 to 255."""
-    return F.adaptive_avg_pool2d(frames.permute(0, 3, 1, 2).float(), THUMBNAIL_SIDE)
+    return average_pool(frames.permute(0, 3, 1, 2).float(), THUMBNAIL_SIDE, THUMBNAIL_SIDE)
 
 
 def changes(small: Tensor) -> Tensor:

@@ -115,7 +115,3 @@ def build_part(kind: str, spec: dict[str, Any]) -> Any:
     module, name = PARTS[kind].rsplit(".", 1)
     part: type[Part] = getattr(import_module(f"worldclone.{module}"), name)
     return part(part.Spec.model_validate(spec))
-
-
-def default_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")

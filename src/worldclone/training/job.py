@@ -76,7 +76,8 @@ def make_job(
     recording = as_recording(data)
     earlier, checksum = None, None
     if autoencoder is not None:
-        earlier, checksum = load(autoencoder), _checksum(clone_file(autoencoder).read_bytes())
+        earlier = load(autoencoder, "cpu")
+        checksum = _checksum(clone_file(autoencoder).read_bytes())
         method, size = earlier.info.method, size or max(earlier.info.size)
     if dynamics == "motion" and method in ("vae", "grwm"):
         raise InputError(

@@ -100,11 +100,11 @@ class RunDir:
     def _finished_clone(self) -> Clone:
         file = self.path / FILE_NAME
         if self._ranks.size == 1:
-            return load(file)
+            return load(file, self._ranks.device)
         content = self._ranks.on_main(lambda: as_tensor(file.read_bytes()))
         with TemporaryDirectory() as own:  # another host may not see rank 0's folder
             (Path(own) / FILE_NAME).write_bytes(content.numpy().tobytes())
-            return load(own)
+            return load(own, self._ranks.device)
 
     def _take_over(self) -> tuple[list[tuple[int, str]], bool]:
         """The episodes that earlier runs read, and whether they finished."""

@@ -16,6 +16,7 @@ from worldclone.data.errors import InputError
 from worldclone.data.files import PathLike, atomic, user_path
 from worldclone.data.recording import Recording
 from worldclone.models.autoencoder import Autoencoder
+from worldclone.models.devices import Device
 from worldclone.models.parts import Dynamics
 from worldclone.survey.codec import PoseCodec
 from worldclone.survey.initialization.initializer import NoSurvey
@@ -32,6 +33,7 @@ from worldclone.training.run_dir import RunDir
 from worldclone.training.settings import Overrides
 
 
+@torch.inference_mode(False)
 def train(
     data: Recording | PathLike,
     out: PathLike,
@@ -45,6 +47,7 @@ def train(
     autoencoder: PathLike | None = None,
     check: bool = True,
     tensorboard: bool = False,
+    device: Device = None,
 ) -> Clone:
     """Learn a clone from `data`, and write it to `out`/clone.safetensors.
 
@@ -52,14 +55,14 @@ def train(
     own, at most 64. `config` replaces settings of the preset. `autoencoder` names a `vae` or `grwm`
     clone whose method, size and autoencoder are kept, so that only the dynamics are trained.
     `check` looks at the data first, and refuses clearly shifted actions. `tensorboard` also writes
-    the log for TensorBoard.
+    the log for TensorBoard. `device` defaults to CUDA if there is one, and else the CPU.
 
     The same call continues a run that was stopped, and returns the clone of one that finished.
     Under `torchrun`, every process must make it, and all train the one clone.
     """
     if tensorboard:
         require_tensorboard()
-    ranks = distributed_context()
+    ranks = distributed_context(device)
     job = make_job(data, method, dynamics, preset, size, seed, config, autoencoder)
     folder = RunDir(user_path(out), job.recipe(), job.dataset, ranks)
     with progress.muted(not ranks.is_main):
@@ -75,6 +78,7 @@ def train(
             with (
                 folder.checkpoints(tensorboard) as checkpoints,
                 torch.random.fork_rng(forked, device_type=ranks.device.type),
+                torch.accelerator.device_index(ranks.device.index),
                 torch.enable_grad(),
             ):
                 found = _find_states(job, folder, ranks.device)
@@ -105,7 +109,8 @@ def _add_dynamics(
     info = _describe(job, found)
 
     def clone_of(dynamics: nn.Module) -> Clone:
-        return Clone(found.codec, cast(Dynamics, dynamics), info, pick_starts(found.trajectories))
+        starts = pick_starts(found.trajectories)
+        return Clone(found.codec, cast(Dynamics, dynamics), info, starts, device)
 
     # A copy, since a clone freezes its parts.
     checkpoints.held_out = lambda model: held_out_error(clone_of(deepcopy(model)), held_out)

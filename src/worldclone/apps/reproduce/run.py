@@ -15,7 +15,7 @@ from worldclone.apps.reproduce.runner import duration, run_stages
 from worldclone.apps.reproduce.stages import Stage, plan
 from worldclone.data.errors import InputError, check_choice, require_whole
 from worldclone.data.files import PathLike, user_path
-from worldclone.models.parts import default_device
+from worldclone.models.devices import choose_device
 from worldclone.training.settings import Overrides, load_settings
 
 DEFAULT_MAX_JOBS = 8  # each may hold a gigabyte of frames
@@ -44,7 +44,7 @@ def reproduce(
     for name in names:
         check_choice("experiment", name, ["all", *EXPERIMENTS])
     if jobs is None:
-        jobs = min(cpu_count(), DEFAULT_MAX_JOBS) if default_device().type == "cpu" else 1
+        jobs = min(cpu_count(), DEFAULT_MAX_JOBS) if choose_device().type == "cpu" else 1
     require_whole("jobs", jobs, 1, 256)
     settings = load_settings(preset, config).model_dump(mode="json")
     setup = Setup(user_path(out).absolute(), preset, load_budget(preset, budget), settings)

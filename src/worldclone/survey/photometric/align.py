@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldclone.data.episode import Floats
+from worldclone.models.devices import average_pool
 from worldclone.models.scene.decoder import SceneDecoder, rows_of
 from worldclone.survey.geometry.odometry import Indices, Mask, Poses
 
@@ -107,7 +108,7 @@ class Sketch:
     def _merge(self, values: Tensor) -> Tensor:
         if values.shape[-1] == self.width:
             return values
-        merged = F.adaptive_avg_pool1d(values.flatten(0, -2), self.width)
+        merged = average_pool(values.flatten(0, -2), self.width)
         return merged.view(*values.shape[:-1], -1)
 
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from worldclone.data.episode import Floats
+from worldclone.models.devices import average_pool
 from worldclone.models.scene.decoder import Drawing, SceneDecoder, View
 from worldclone.survey.geometry.odometry import Indices
 from worldclone.survey.motion.prior import Fixes
@@ -55,7 +55,7 @@ def strip_fixes(
     """
     around = torch.from_numpy(poses[:, None] + SIMPLEX * probes[:, None]).float().to(target.device)
     gaps = as_pictures(draw(around.flatten(0, 1))).unflatten(0, (len(poses), -1)) - target[:, None]
-    gaps = F.adaptive_avg_pool1d(gaps.flatten(0, 2), min(STRIPS, target.shape[-1]))
+    gaps = average_pool(gaps.flatten(0, 2), min(STRIPS, target.shape[-1]))
     mixing = np.vstack([SIMPLEX.T, np.full(len(SIMPLEX), -1 / len(SIMPLEX))])
     parts = torch.from_numpy(mixing).to(gaps) @ gaps.view(*around.shape[:2], -1)
     parts = parts.unflatten(2, (-1, gaps.shape[-1])).permute(0, 3, 1, 2).contiguous()

@@ -18,7 +18,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from worldclone.data.errors import InputError
-from worldclone.models.parts import default_device
+from worldclone.models.devices import Device, choose_device
 from worldclone.training.engine.serialization import as_tensor, pack, unpack
 
 T = TypeVar("T")
@@ -130,9 +130,9 @@ class DistributedContext:
         return unpack(content.cpu().numpy().tobytes())
 
 
-def distributed_context() -> DistributedContext:
+def distributed_context(wanted: Device = None) -> DistributedContext:
     """The processes that `torchrun` started, or this one alone. The first call connects them."""
-    device = default_device()
+    device = choose_device(wanted)
     if "LOCAL_RANK" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
         return DistributedContext(device)
     from accelerate import PartialState  # which takes a second that one process need not spend

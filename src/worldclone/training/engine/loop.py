@@ -148,7 +148,7 @@ class _TrainState:
         figures = torch.cat([figures, figures.new_tensor(wishes)])
         figures = self.ranks.average(self.parameters, figures)
         limit = self.schedule.max_gradient_norm
-        norm = nn.utils.clip_grad_norm_(self.parameters, limit, foreach=True)
+        norm = nn.utils.clip_grad_norm_(self.parameters, limit)
         *values, length = torch.cat([figures, norm[None]]).tolist()
         if not math.isfinite(sum(values) + length):
             self.model.load_state_dict(self.good)

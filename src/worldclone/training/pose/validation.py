@@ -13,6 +13,7 @@ from worldclone.data.protocol import (
     HALF_RANGE,
     RUNNING_FRAMES,
 )
+from worldclone.models.devices import average_pool
 from worldclone.survey.codec import PoseCodec
 
 GLANCE_PIXELS = 8
@@ -62,4 +63,4 @@ def judge(codec: PoseCodec, held_out: list[Episode]) -> dict[str, Any]:
 
 
 def _coarse(frames: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.adaptive_avg_pool2d(frames.permute(0, 3, 1, 2), GLANCE_PIXELS)
+    return average_pool(frames.permute(0, 3, 1, 2), GLANCE_PIXELS, GLANCE_PIXELS)
