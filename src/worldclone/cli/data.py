@@ -25,7 +25,7 @@ def record(
     size: Annotated[int, Option(help="A frame's side in pixels.")] = 64,
     seed: Annotated[int, Option(help="Fixes the walks. Use another for held-out data.")] = 0,
     map_seed: Annotated[int, Option(help="Fixes the map.")] = 0,
-    policy: Annotated[str, Option(help="explore, or random.")] = "explore",
+    policy: Annotated[str, Option(help="explore, random or wander.")] = "explore",
     step: Annotated[float | None, Option(help="A step's length, in the poses' unit.")] = None,
     turn: Annotated[float | None, Option(help="A turn's angle in degrees.")] = None,
     moves: Annotated[

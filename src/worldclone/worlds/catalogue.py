@@ -35,6 +35,7 @@ WORLDS = {
     "maze9": Entry("maze:Maze", {"cells": 9}, one_core=False),
     "village": Entry("minecraft.village:Village", one_core=False),
     "minecraft:": Entry("minecraft.save:Minecraft", options=(*STEPS, "box"), one_core=False),
+    "mesh:": Entry("mesh.world:MeshWorld"),
     "memory-maze-3": Entry("memory_maze:MemoryMaze", {"cells": 3}, (*STEPS, "physics")),
     "memory-maze-9": Entry("memory_maze:MemoryMaze", {"cells": 9}, (*STEPS, "physics")),
     "miniworld-maze-s3": Entry("miniworld:MiniWorld", {"level": "MazeS3"}),

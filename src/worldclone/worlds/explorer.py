@@ -21,6 +21,7 @@ OTHER_GAIT_SHARE = 0.3  # share of wall visits made backwards or sideways, where
 SLACK = math.radians(20)  # how far the heading may point off the next waypoint
 LONGEST_CHARGE = 30  # steps towards a wall before giving up
 RANDOM_FORWARD_SHARE = 0.25  # of the random walk's actions, on top of a uniform draw
+FORWARD_RUN, OTHER_RUN = 5, 3  # steps for which `wander` holds an action, on average
 
 Cell = tuple[int, int]
 
@@ -209,7 +210,17 @@ def random_walk(walker: Walker, rng: np.random.Generator) -> Iterator[int]:
         yield forward if rng.random() < RANDOM_FORWARD_SHARE else drawn
 
 
+def wander(walker: Walker, rng: np.random.Generator) -> Iterator[int]:
+    """Ignore the map and hold each action for a while, even against a wall."""
+    forward = walker.moves.index(MOVES["forward"])
+    while True:
+        drawn = int(rng.integers(len(walker.moves)))
+        action = forward if rng.random() < RANDOM_FORWARD_SHARE else drawn
+        yield from [action] * rng.geometric(1 / (FORWARD_RUN if action == forward else OTHER_RUN))
+
+
 POLICIES: dict[str, Callable[[Walker, np.random.Generator], Iterator[int]]] = {
     "explore": explore,
     "random": random_walk,
+    "wander": wander,
 }

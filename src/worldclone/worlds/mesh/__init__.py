@@ -1,0 +1,1 @@
+"""Worlds made of triangles: a file's, or generated ones."""
