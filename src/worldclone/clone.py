@@ -50,6 +50,8 @@ class CloneInfo(Config):
     settings: dict[str, Any]
     episodes: list[str]
     """The fingerprints of the episodes that training saw."""
+    origins: list[str] = Field(default_factory=list)
+    """Those of what `import` made these episodes from."""
     notes: dict[str, Any] = Field(default_factory=dict)
     """What training found: why `auto` chose its method, and the survey's figures."""
 

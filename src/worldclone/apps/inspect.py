@@ -9,7 +9,8 @@ from worldclone.apps.contact import write_sheet
 from worldclone.data.checks.report import check_recording, repair_command
 from worldclone.data.errors import InputError
 from worldclone.data.files import TRAINING_RECIPE, PathLike, refuse_existing, user_path
-from worldclone.data.recording import Recording, as_recording
+from worldclone.data.opening import as_recording
+from worldclone.data.recording import Recording
 
 DATA_SUFFIXES = (".npz", ".h5", ".hdf5", ".json")
 
@@ -90,6 +91,6 @@ def _clone(path: Path) -> dict[str, Any]:
             for name, part in (("codec", clone.codec), ("dynamics", clone.dynamics))
         },
         "training_episodes": len(clone.info.episodes),
-        **clone.info.model_dump(mode="json", exclude={"episodes"}),
+        **clone.info.model_dump(mode="json", exclude={"episodes", "origins"}),
         "held_out": clone.info.notes.get("held_out"),
     }

@@ -12,8 +12,9 @@ from worldclone.data.episode import Episode, Frames
 from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike, atomic, refuse_existing, user_path
 from worldclone.data.frames import resize
+from worldclone.data.opening import as_recording
 from worldclone.data.protocol import CONTEXT
-from worldclone.data.recording import Recording, as_recording
+from worldclone.data.recording import Recording
 from worldclone.evaluation.fit import check_fit, other_world
 from worldclone.evaluation.lineup import Clones, line_up
 from worldclone.evaluation.rollouts import MAX_SEED, shown_steps
@@ -62,7 +63,7 @@ def rollout(
         check_fit(recording, name, clone)
         if warning := other_world(recording, name, clone):
             progress.say(warning)
-        if whole.fingerprint() in clone.info.episodes:
+        if recording.lineage(episode) & {*clone.info.episodes, *clone.info.origins}:
             progress.say(f"{name} was trained on this episode, so it may look better than it is.")
     end = start + context + steps
     clip = Episode(whole.frames[start:end], whole.actions[start : end - 1])

@@ -30,6 +30,8 @@ class Episode:
     frames: Frames
     actions: Actions
     poses: Floats | None = None
+    origins: tuple[str, ...] = ()
+    """The fingerprints of what `import` made it from, before any shift, resizing or cut."""
 
     def __len__(self) -> int:
         """The number of steps, T."""
@@ -37,14 +39,31 @@ class Episode:
 
     def fingerprint(self) -> str:
         """Names what a clone can learn from: the frames and actions, however they were stored."""
-        digest = hashlib.sha256(np.ascontiguousarray(self.frames).data)
-        digest.update(self.actions.astype("<i8" if self.actions.ndim == 1 else "<f4").tobytes())
-        return digest.hexdigest()[:16]
+        digest = Fingerprint()
+        digest.add(self.frames)
+        return digest.text(self.actions)
 
     def check(self, source: object) -> None:
         """Refuse anything but the layout above, naming `source`."""
         check_frames(source, self.frames.shape, self.frames.dtype)
         check_steps(source, len(self.frames), self.actions, self.poses)
+
+
+class Fingerprint:
+    """Of frames that come a few at a time."""
+
+    def __init__(self) -> None:
+        self._digest = hashlib.sha256()
+
+    def add(self, frames: Frames) -> None:
+        self._digest.update(np.ascontiguousarray(frames).data)
+
+    def text(self, actions: Actions | None = None) -> str:
+        """Of the frames so far, followed by these actions."""
+        digest = self._digest.copy()
+        if actions is not None:
+            digest.update(actions.astype("<i8" if actions.ndim == 1 else "<f4").tobytes())
+        return digest.hexdigest()[:16]
 
 
 def as_stored(actions: Actions) -> Actions:
@@ -99,6 +118,8 @@ def check_steps(source: object, frames: int, actions: Actions, poses: Floats | N
         )
     if vectors and not (np.abs(actions) <= np.finfo(np.float32).max).all():
         raise InputError(source, "the actions hold NaN or infinity", "Save finite numbers.")
+    if actions.dtype.kind == "u" and actions.max(initial=0) >= 2**63:
+        raise InputError(source, "an action is 2**63 or more", "Use numbers that fit int64.")
     if frames != len(actions) + 1:
         raise InputError(
             source,

@@ -31,6 +31,7 @@ class PlainFile:
     size: Size
     actions: Actions
     has_poses: bool
+    origins: tuple[str, ...] = ()
 
     def read(self) -> Episode:
         with open_npz(self.path) as archive:

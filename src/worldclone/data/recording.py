@@ -71,6 +71,14 @@ class Recording(Sequence[Episode]):
         """An episode's fingerprint. Only a plain episode has to be read for it."""
         return self._entries[index].fingerprint()
 
+    def origins(self, index: int) -> tuple[str, ...]:
+        """The fingerprints of what `import` made an episode from."""
+        return self._entries[index].origins
+
+    def lineage(self, index: int) -> set[str]:
+        """An episode's fingerprint and origins. Episodes that share one show the same walk."""
+        return {self.fingerprint(index), *self.origins(index)}
+
     def __len__(self) -> int:
         return len(self._entries)
 
@@ -88,20 +96,6 @@ class Recording(Sequence[Episode]):
 
     def __repr__(self) -> str:
         return f"Recording({str(self.path)!r}, {len(self)} episodes)"
-
-
-def as_recording(data: Recording | PathLike) -> Recording:
-    """Open `data`. If it needs importing first, the refusal says so."""
-    if isinstance(data, Recording):
-        return data
-    try:
-        return Recording(data)
-    except InputError as error:
-        from worldclone.data.importers.plan import import_advice  # which imports this module
-
-        if advice := import_advice(user_path(data)):
-            raise InputError(error.source, error.cause, advice) from error
-        raise
 
 
 def _list(folder: Path) -> tuple[Sequence[PlainFile | ShardEntry], dict[str, Any]]:

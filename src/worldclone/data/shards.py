@@ -49,12 +49,13 @@ class ShardEntry:
     has_poses: bool
     mark: str
     """Its fingerprint, as it was written."""
+    origins: tuple[str, ...]
 
     def read(self) -> Episode:
         with _open(self.path) as shard:
             group = shard[self.group]
             poses = group["poses"][()] if self.has_poses else None
-            episode = Episode(group["frames"][()], self.actions.copy(), poses)
+            episode = Episode(group["frames"][()], self.actions.copy(), poses, self.origins)
             if episode.fingerprint() != self.mark:
                 raise ValueError(f"episode {self.group} fails its checksum")
         episode.check(self.path)
@@ -80,6 +81,8 @@ def write_shard(path: Path, episodes: Sequence[Episode]) -> None:
             group = shard.create_group(str(index))
             # As bytes, since a str would go to the one heap that has no checksum.
             group.attrs["fingerprint"] = np.bytes_(episode.fingerprint())
+            if episode.origins:
+                group.attrs["origins"] = np.bytes_(" ".join(episode.origins))
             group["frames"] = episode.frames
             group["actions"] = as_stored(episode.actions)
             if episode.poses is not None:
@@ -127,10 +130,16 @@ def _entry(path: Path, shard: h5py.File, name: str) -> ShardEntry:
         raise ValueError(f"episode {name} has the wrong number of actions")
     actions = np.empty(steps, stored.dtype)
     stored.read(h5py.h5s.ALL, h5py.h5s.ALL, actions)
-    attribute = h5py.h5a.open(group, b"fingerprint")
-    attribute.read(mark := np.empty(attribute.shape, attribute.dtype))
+    mark = _text(group, b"fingerprint")
+    origins = _text(group, b"origins").split() if h5py.h5a.exists(group, b"origins") else []
     has_poses = group.links.exists(b"poses")
-    return ShardEntry(path, name, shape[1:3], actions, has_poses, mark.item().decode())
+    return ShardEntry(path, name, shape[1:3], actions, has_poses, mark, tuple(origins))
+
+
+def _text(group: Any, name: bytes) -> str:
+    attribute = h5py.h5a.open(group, name)
+    attribute.read(text := np.empty(attribute.shape, attribute.dtype))
+    return text.item().decode()
 
 
 @contextmanager

@@ -4,8 +4,9 @@ from typing import Any
 
 from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike, user_path
+from worldclone.data.opening import as_recording
 from worldclone.data.protocol import CONTEXT, HORIZON
-from worldclone.data.recording import Recording, as_recording
+from worldclone.data.recording import Recording
 from worldclone.evaluation.fit import other_world
 from worldclone.evaluation.heldout import HeldOut
 from worldclone.evaluation.lineup import Clones, line_up

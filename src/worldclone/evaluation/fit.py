@@ -16,13 +16,22 @@ WORLD_KEYS = ("name", "map_seed", "map", "step", "turn", "physics", "box", "dige
 
 
 def check_unseen(recording: Recording, clones: Mapping[str, Clone]) -> None:
-    trained = {mark: name for name, clone in clones.items() for mark in clone.info.episodes}
+    """Refuse training episodes, also where `import` has shifted, resized or cut either side."""
+    trained = {
+        mark: (name, clone)
+        for name, clone in clones.items()
+        for mark in (*clone.info.episodes, *clone.info.origins)
+    }
     for index in progress.track(range(len(recording)), "checking episodes"):
-        if name := trained.get(recording.fingerprint(index)):
+        if shared := trained.keys() & recording.lineage(index):
+            name, clone = trained[min(shared)]
+            same = recording.fingerprint(index) in clone.info.episodes
+            recorded = "policy" in recording.source
             raise InputError(
                 recording.path,
-                f"{name} was trained on episode {index} of it",
-                "Evaluate on other episodes: record the same map with another --seed.",
+                f"{name} was trained on {'' if same else 'another copy of '}episode {index} of it",
+                "Evaluate on other episodes"
+                + (": record the same map with another --seed." if recorded else " of this world."),
             )
 
 

@@ -10,7 +10,8 @@ from worldclone.clone import Clone, clone_file, load
 from worldclone.data.errors import InputError, check_choice
 from worldclone.data.files import PathLike
 from worldclone.data.frames import Size, fit_size
-from worldclone.data.recording import Recording, as_recording
+from worldclone.data.opening import as_recording
+from worldclone.data.recording import Recording
 from worldclone.models.autoencoder import Autoencoder
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.methods import DYNAMICS, METHODS

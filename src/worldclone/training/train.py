@@ -146,6 +146,7 @@ def _describe(job: Job, found: Representation) -> CloneInfo:
         seed=job.seed,
         settings=job.settings.model_dump(mode="json"),
         episodes=sorted({*dataset.seen(), *(job.earlier.info.episodes if job.earlier else ())}),
+        origins=sorted({*dataset.origins(), *(job.earlier.info.origins if job.earlier else ())}),
         notes=found.notes,
     )
 

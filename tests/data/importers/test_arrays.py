@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import worldclone
 from worldclone.data.importers import take
-from worldclone.data.recording import as_recording
+from worldclone.data.opening import as_recording
 
 RNG = np.random.default_rng(0)
 FRAMES = RNG.integers(256, size=(6, 5, 7, 3), dtype=np.uint8)

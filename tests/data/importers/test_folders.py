@@ -12,7 +12,7 @@ from PIL import Image
 import worldclone
 from worldclone.cli import main
 from worldclone.data.importers.sheet import read_actions
-from worldclone.data.recording import as_recording
+from worldclone.data.opening import as_recording
 
 FRAMES = np.random.default_rng(0).integers(256, size=(12, 6, 10, 3), dtype=np.uint8)
 NAMES = ["turn left", "forward", "right"] * 4

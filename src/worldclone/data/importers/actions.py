@@ -109,6 +109,8 @@ class Spelling:
             self._learn_names(source, set(rows[:, 0].tolist()))
         elif rows.dtype.kind == "f" and np.abs(rows).max() > np.float64(MAX_WHOLE):
             raise InputError(source, "an action is past 2**53", "Scale the actions down.")
+        elif rows.dtype.kind == "u" and rows.max() >= 2**63:
+            raise InputError(source, "an action is 2**63 or more", "Use numbers that fit int64.")
         else:
             self.numbers &= spells_numbers(rows)
             if self.given_names:

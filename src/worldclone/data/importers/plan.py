@@ -4,22 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from shlex import quote
 from typing import Any
 
 import numpy as np
 
-from worldclone.data.episode import Episode, Frames, check_frames, check_steps
+from worldclone.data.episode import Episode, Fingerprint, Frames, check_frames, check_steps
 from worldclone.data.errors import InputError
 from worldclone.data.files import reading
 from worldclone.data.frames import Size, fit_size, resize
 from worldclone.data.importers.actions import (
-    ALIGNMENT_HELP,
-    AlignmentNeeded,
     Spelling,
     between_frames,
 )
-from worldclone.data.importers.formats import FORMATS, recognise
+from worldclone.data.importers.formats import FORMATS
 from worldclone.data.importers.media import BYTES, mixed_sizes
 from worldclone.data.importers.pixels import Span, frame_size, to_rgb, widen
 from worldclone.data.importers.take import Skipped, Take
@@ -85,13 +82,15 @@ class Plan:
         shift = self.request.shift
         takes = (take for take in self.request.takes() if isinstance(take, Take))
         for take in islice(takes, first, None):
-            frames = self._frames(take)
+            original = Fingerprint()
+            frames = self._frames(take, original)
             actions = self.spelling.read(between_frames(take, self.request.alignment))
             # Action t now leads from frame t + shift; what is left without a partner goes.
             shown = slice(max(shift, 0), len(frames) + min(shift, 0))
             taken = slice(max(-shift, 0), len(actions) + min(-shift, 0))
             poses = None if take.poses is None else take.poses[shown]
-            yield Episode(frames[shown], actions[taken], poses)
+            origins = {*take.origins, original.text(), original.text(actions)}
+            yield Episode(frames[shown], actions[taken], poses, tuple(sorted(origins)))
 
     def describe(self) -> dict[str, Any]:
         """For the recording's `source`."""
@@ -109,13 +108,14 @@ class Plan:
         }
         return {key: value for key, value in facts.items() if value}
 
-    def _frames(self, take: Take) -> Frames:
+    def _frames(self, take: Take, original: Fingerprint) -> Frames:
         frames, filled = np.empty((take.footage.shape[0], *self.size, 3), np.uint8), 0
         with reading(take.source, "episode"):
             for piece in take.footage.pieces():
                 start, filled = filled, filled + len(piece)
                 if filled <= len(frames):
-                    frames[start:filled] = resize(to_rgb(take.source, piece, self.span), self.size)
+                    original.add(rgb := to_rgb(take.source, piece, self.span))
+                    frames[start:filled] = resize(rgb, self.size)
             if filled != len(frames):
                 raise ValueError(f"{filled} frames were decoded, and {len(frames)} promised")
         return frames
@@ -144,19 +144,3 @@ def make_plan(
             "Check the path and --format.",
         )
     return plan
-
-
-def import_advice(source: Path) -> str | None:
-    """The command that makes a recording of what is none, if there is one."""
-    command = f"worldclone import {quote(str(source))} NEW_FOLDER"
-    try:
-        found = recognise(source)
-        if found in (None, "recording"):
-            return None
-        if found == "npz":  # for which the refusal itself is otherwise the better message
-            make_plan(Request(source, "npz"), scan=False)
-    except AlignmentNeeded:
-        return f"Convert it first: `{command}`, with {ALIGNMENT_HELP}."
-    except (InputError, OSError):
-        return None
-    return f"Convert it first ({found} format): `{command}`."

@@ -22,4 +22,5 @@ def takes(source: Path, camera: str | None) -> Iterator[Take]:
     for index, episode in enumerate(recording):
         name = f"{source}, episode {index}"
         actions = names[episode.actions] if len(names) else episode.actions
-        yield Take(name, sliced(episode.frames), actions, poses=episode.poses)
+        origins = tuple(recording.lineage(index))
+        yield Take(name, sliced(episode.frames), actions, poses=episode.poses, origins=origins)

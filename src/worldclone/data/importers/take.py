@@ -38,6 +38,8 @@ class Take:
     """Tells maps apart, where the format stores its map."""
     remark: str | None = None
     """What was left out of it."""
+    origins: tuple[str, ...] = ()
+    """Its lineage, where it is an episode of a recording."""
 
 
 class Skipped(NamedTuple):

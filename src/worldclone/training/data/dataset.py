@@ -68,6 +68,10 @@ class TrainingSet:
         """The fingerprints of the episodes read so far."""
         return sorted({mark.split()[0] for mark in self.marks.values()})
 
+    def origins(self) -> set[str]:
+        """The fingerprints of what `import` made those episodes from."""
+        return {origin for index in self.marks for origin in self._recording.origins(index)}
+
     def mark(self, index: int) -> str:
         """What `marks` holds for an episode of the recording, once it is read."""
         if self.has_poses:
