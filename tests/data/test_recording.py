@@ -17,13 +17,14 @@ def noise(steps, size=(2, 3), poses=True, seed=0):
     rng = np.random.default_rng([seed, steps])
     frames = rng.integers(256, size=(steps + 1, *size, 3), dtype=np.uint8)
     walk = rng.normal(size=(steps + 1, 3)) if poses else None
-    return Episode(frames, rng.integers(-5, 2**40, steps), walk)
+    rest = rng.normal(size=(steps + 1, 2)) if poses and steps % 2 else None
+    return Episode(frames, rng.integers(-5, 2**40, steps), walk, height_pitch=rest)
 
 
 def assert_same(found, expected):
     assert len(found) == len(expected)
     for one, other in zip(found, expected, strict=True):
-        for name in ("frames", "actions", "poses"):
+        for name in ("frames", "actions", "poses", "height_pitch"):
             np.testing.assert_array_equal(getattr(one, name), getattr(other, name), strict=True)
 
 

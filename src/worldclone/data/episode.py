@@ -32,6 +32,8 @@ class Episode:
     poses: Floats | None = None
     origins: tuple[str, ...] = ()
     """The fingerprints of what `import` made it from, before any shift, resizing or cut."""
+    height_pitch: Floats | None = None
+    """(T+1, 2), beside the poses: the camera's height in their unit, and radians above level."""
 
     def __len__(self) -> int:
         """The number of steps, T."""
@@ -47,6 +49,13 @@ class Episode:
         """Refuse anything but the layout above, naming `source`."""
         check_frames(source, self.frames.shape, self.frames.dtype)
         check_steps(source, len(self.frames), self.actions, self.poses)
+        rest = self.height_pitch
+        if rest is not None and (rest.shape != (len(self) + 1, 2) or not np.isfinite(rest).all()):
+            raise InputError(
+                source,
+                f"height_pitch (of shape {rest.shape}) is not {len(self) + 1} finite pairs",
+                "Save the camera's height and pitch for every frame, or leave them out.",
+            )
 
 
 class Fingerprint:

@@ -37,7 +37,11 @@ class PlainFile:
         with open_npz(self.path) as archive:
             poses = archive.whole("poses").astype(np.float64) if self.has_poses else None
             frames = np.ascontiguousarray(archive.whole("frames"))
-        return Episode(frames, self.actions.copy(), poses)
+            known = "height_pitch" in archive.names
+            rest = archive.small("height_pitch").astype(np.float64) if known else None
+        episode = Episode(frames, self.actions.copy(), poses, height_pitch=rest)
+        episode.check(self.path)
+        return episode
 
     def fingerprint(self) -> str:
         return self.read().fingerprint()

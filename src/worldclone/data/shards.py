@@ -55,7 +55,8 @@ class ShardEntry:
         with _open(self.path) as shard:
             group = shard[self.group]
             poses = group["poses"][()] if self.has_poses else None
-            episode = Episode(group["frames"][()], self.actions.copy(), poses, self.origins)
+            rest = group["height_pitch"][()] if "height_pitch" in group else None
+            episode = Episode(group["frames"][()], self.actions.copy(), poses, self.origins, rest)
             if episode.fingerprint() != self.mark:
                 raise ValueError(f"episode {self.group} fails its checksum")
         episode.check(self.path)
@@ -85,8 +86,9 @@ def write_shard(path: Path, episodes: Sequence[Episode]) -> None:
                 group.attrs["origins"] = np.bytes_(" ".join(episode.origins))
             group["frames"] = episode.frames
             group["actions"] = as_stored(episode.actions)
-            if episode.poses is not None:
-                group.create_dataset("poses", data=episode.poses, dtype="f8", fletcher32=True)
+            for name in ("poses", "height_pitch"):
+                if (values := getattr(episode, name)) is not None:
+                    group.create_dataset(name, data=values, dtype="f8", fletcher32=True)
     with atomic(path) as scratch:
         scratch.write_bytes(image.getbuffer())
 

@@ -89,8 +89,9 @@ class Plan:
             shown = slice(max(shift, 0), len(frames) + min(shift, 0))
             taken = slice(max(-shift, 0), len(actions) + min(-shift, 0))
             poses = None if take.poses is None else take.poses[shown]
+            rest = None if take.height_pitch is None else take.height_pitch[shown]
             origins = {*take.origins, original.text(), original.text(actions)}
-            yield Episode(frames[shown], actions[taken], poses, tuple(sorted(origins)))
+            yield Episode(frames[shown], actions[taken], poses, tuple(sorted(origins)), rest)
 
     def describe(self) -> dict[str, Any]:
         """For the recording's `source`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,4 +24,5 @@ def takes(source: Path, camera: str | None) -> Iterator[Take]:
         name = f"{source}, episode {index}"
         actions = names[episode.actions] if len(names) else episode.actions
         origins = tuple(recording.lineage(index))
-        yield Take(name, sliced(episode.frames), actions, poses=episode.poses, origins=origins)
+        truth: Any = {"poses": episode.poses, "height_pitch": episode.height_pitch}
+        yield Take(name, sliced(episode.frames), actions, origins=origins, **truth)

@@ -40,6 +40,7 @@ class Take:
     """What was left out of it."""
     origins: tuple[str, ...] = ()
     """Its lineage, where it is an episode of a recording."""
+    height_pitch: NDArray[Any] | None = None
 
 
 class Skipped(NamedTuple):
