@@ -1,6 +1,8 @@
 """The Clone interface and its file, on a small trained clone."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,6 +139,49 @@ def test_a_foreign_header_is_refused(file, tmp_path, change, message):
     save_file(load_file(file), tmp_path / "other", metadata)
     with pytest.raises(InputError, match=message):
         worldclone.load(tmp_path / "other")
+
+
+@given(choice=st.integers(0, 10**6), change=st.integers(1, 9))
+def test_one_changed_digit_of_the_header_is_refused(file, choice, change):
+    content = bytearray(file.read_bytes())
+    header = content[: 8 + int.from_bytes(content[:8], "little")]
+    # The last digits of a long fraction may spell the same float.
+    digits = [m.start() for m in re.finditer(rb"(?<!\d{12})\d", header) if m.start() >= 8]
+    place = digits[choice % len(digits)]
+    content[place] = ord("0") + (content[place] - ord("0") + change) % 10
+    file.with_name("changed").write_bytes(content)
+    with pytest.raises(InputError, match=r"damaged|format version"):
+        worldclone.load(file.with_name("changed"))
+
+
+def test_a_state_is_taken_by_its_own_clone_alone(runs):
+    (clone, folder), (other, _) = runs.values()
+    state = clone.spawn(3)
+    assert isinstance(state, worldclone.CloneState)
+    np.testing.assert_array_equal(worldclone.load(folder).decode(state), clone.decode(state))
+    for use in (
+        lambda: other.step(state, MOVES[:, 0]),
+        lambda: other.run(state[:], MOVES),
+        lambda: other.decode(state),
+        lambda: clone.step(state.latent, MOVES[:, 0]),
+        lambda: worldclone.CloneState.join([state, other.spawn()]),
+    ):
+        with pytest.raises(InputError, match=r"another clone|ndarray|of 2 clones"):
+            use()
+
+
+def test_candidates_take_the_shapes_of_start():
+    stored = Path(__file__).parent / "stored/2"
+    clone = worldclone.load(stored / "survey.safetensors")
+    episode = worldclone.Recording(stored / "recording")[0]
+    frames, actions = episode.frames[:4].reshape(2, 2, *episode.frames.shape[1:]), episode.actions
+    actions = actions[[0, 2], None]
+    both, second = clone.candidates(frames, actions), clone.candidates(frames[1], actions[1])
+    np.testing.assert_array_equal(both.latent[both.clips == 1], second.latent)
+    best = np.unique(both.clips, return_index=True)[1]
+    np.testing.assert_array_equal(both.latent[best], clone.start(frames, actions).latent)
+    with pytest.raises(InputError, match=r"of shape \(2,\). Give integers of shape \(2, 1\)"):
+        clone.candidates(frames, actions[:, 0])
 
 
 def test_a_missing_clone_is_refused(tmp_path):

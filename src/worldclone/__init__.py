@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from worldclone.apps.play.play import play
     from worldclone.apps.reproduce.run import reproduce
     from worldclone.apps.rollout import rollout
-    from worldclone.clone import Clone, load
+    from worldclone.clone import Clone, CloneState, load
     from worldclone.data.episode import Episode
     from worldclone.data.errors import InputError
     from worldclone.data.recording import Recording
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Clone",
+    "CloneState",
     "Episode",
     "InputError",
     "Planner",
@@ -48,6 +49,7 @@ __all__ = [
 # Imported on first use, so that `--help` does not wait for PyTorch.
 _HOMES = {
     "Clone": "clone",
+    "CloneState": "clone",
     "Episode": "data.episode",
     "InputError": "data.errors",
     "Planner": "apps.planning.planner",

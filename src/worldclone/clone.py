@@ -1,29 +1,27 @@
 """A learned world: encoder, dynamics and decoder behind one interface, and its file."""
 
-import hashlib
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, PositiveInt
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from worldclone import clonefile
 from worldclone.data.episode import Actions, Floats, Frames
 from worldclone.data.errors import InputError, require_whole
-from worldclone.data.files import PathLike, atomic, refuse_existing, user_path
+from worldclone.data.files import PathLike, user_path
 from worldclone.data.frames import fit_size, resize
 from worldclone.models.devices import Device, choose_device
 from worldclone.models.parts import Codec, Config, Dynamics, State, build_part
 
 FILE_NAME = "clone.safetensors"
-VERSION = 2
 START_TENSORS = ("starts.latents", "starts.actions")
 
 
@@ -70,8 +68,12 @@ class CloneState:
     """Where B walkers are. Stepping never changes a state, so it can be kept and branched."""
 
     tensors: State
+    owner: str
+    """Names the weights of the clone that made it. No other clone can take it on."""
     confidence: Floats | None = None
     """(B,) as `Clone.confidence`, in a state that comes straight from `start` or `candidates`."""
+    clips: NDArray[np.int64] | None = None
+    """(B,) in a state that comes straight from `candidates`: the clip that each walker fits."""
 
     @property
     def latent(self) -> Floats:
@@ -84,13 +86,15 @@ class CloneState:
     def __getitem__(self, rows: Any) -> "CloneState":
         """The chosen walkers, by a number, slice, mask or list of numbers (repeats allowed)."""
         index = torch.as_tensor(np.atleast_1d(np.arange(len(self))[rows]))
-        return CloneState({name: value[index] for name, value in self.tensors.items()})
+        return CloneState({name: value[index] for name, value in self.tensors.items()}, self.owner)
 
     @staticmethod
     def join(states: Sequence["CloneState"]) -> "CloneState":
         """The walkers of several states of one clone, one after another."""
-        names = states[0].tensors
-        return CloneState({name: torch.cat([s.tensors[name] for s in states]) for name in names})
+        if len(owners := {state.owner for state in states}) != 1:
+            raise InputError("states", f"they are of {len(owners)} clones", "Give those of one.")
+        joined = {name: torch.cat([s.tensors[name] for s in states]) for name in states[0].tensors}
+        return CloneState(joined, states[0].owner)
 
 
 class Clone:
@@ -148,10 +152,19 @@ class Clone:
 
     @torch.inference_mode()
     def candidates(self, frames: ArrayLike, actions: ArrayLike, seed: int = 0) -> CloneState:
-        """One clip (C, H, W, 3), (C-1,) → a walker at each place that it fits, best first."""
-        pictures, indices = self._context(np.asarray(frames)[None], np.asarray(actions)[None])
-        latents, sure = self.codec.candidates(pictures[0], indices[0])
-        return self._begin(latents, sure, indices.repeat_interleave(len(latents), 0), seed)
+        """As `start`, but with a walker at each place that a clip fits: clip by clip, best first.
+
+        One clip may also come without its batch axis.
+        """
+        if np.ndim(frames) == 4:
+            frames, actions = np.asarray(frames)[None], np.asarray(actions)[None]
+        pictures, indices = self._context(frames, actions)
+        latents, sure = zip(*map(self.codec.candidates, pictures, indices), strict=True)
+        clips = np.repeat(np.arange(len(latents)), [len(places) for places in latents])
+        confidence = None if sure[0] is None else torch.cat(sure)
+        return replace(
+            self._begin(torch.cat(latents), confidence, indices[clips], seed), clips=clips
+        )
 
     @torch.inference_mode()
     def spawn(self, count: int = 1, seed: int = 0) -> CloneState:
@@ -162,28 +175,29 @@ class Clone:
             raise InputError(self, "it holds no start states", "Give frames, or train it again.")
         rows = np.random.default_rng(seed).integers(len(self.starts.latents), size=count)
         latents, actions = (part[rows].to(self.device) for part in self.starts)
-        return CloneState(self.dynamics.start(latents, actions, seed))
+        return CloneState(self.dynamics.start(latents, actions, seed), self._digest)
 
     @torch.inference_mode()
     def step(self, state: CloneState, actions: ArrayLike) -> CloneState:
         """(B,) → the state one step later."""
-        return CloneState(self.dynamics.step(state.tensors, self._indices(actions, (len(state),))))
+        tensors = self.dynamics.step(self._own(state), self._indices(actions, (len(state),)))
+        return CloneState(tensors, self._digest)
 
     @torch.inference_mode()
     def run(self, state: CloneState, actions: ArrayLike) -> tuple[Floats, CloneState]:
         """(B, N) → the N next latents (B, N, D), and the last state. Draws no frames."""
         steps = np.shape(actions)[1] if np.ndim(actions) > 1 else 1
-        indices = self._indices(actions, (len(state), steps))
+        tensors, indices = self._own(state), self._indices(actions, (len(state), steps))
         if not steps:
             return state.latent[:, None][:, :0], state
-        latents, tensors = self.dynamics.run(state.tensors, indices)
-        return latents.cpu().numpy(), CloneState(tensors)
+        latents, tensors = self.dynamics.run(tensors, indices)
+        return latents.cpu().numpy(), CloneState(tensors, self._digest)
 
     @torch.inference_mode()
     def decode(self, latents: CloneState | ArrayLike) -> Frames:
         """A state, or latents (..., D) → frames (..., H, W, 3) at the clone's own size."""
         if isinstance(latents, CloneState):
-            values = latents.tensors["latent"]
+            values = self._own(latents)["latent"]
         else:
             values = torch.tensor(np.ascontiguousarray(latents, np.float32), device=self.device)
             width = values.shape[-1] if self.starts is None else self.starts.latents.shape[-1]
@@ -200,27 +214,39 @@ class Clone:
 
     def save(self, path: PathLike) -> None:
         """Write the self-contained file. An existing one is never replaced."""
-        path = user_path(path)
-        refuse_existing(path)
-        tensors = {k: v.cpu().contiguous().clone() for k, v in self._parts.state_dict().items()}
-        if self.starts is not None:
-            tensors |= dict(zip(START_TENSORS, self.starts, strict=True))
-        header: dict[str, Any] = {"version": VERSION, "info": self.info.model_dump(mode="json")}
+        header = {"info": self.info.model_dump(mode="json")}
         for name, part in (("codec", self.codec), ("dynamics", self.dynamics)):
             header[name] = {"kind": part.kind, "spec": part.spec.model_dump(mode="json")}
-        header["checksum"] = _checksum(tensors)
-        with atomic(path) as scratch:
-            scratch.write_bytes(save(tensors, {"worldclone": json.dumps(header)}))
+        clonefile.write(user_path(path), header, self._tensors())
 
     def __repr__(self) -> str:
         info = self.info
         return f"Clone({info.method}, {info.dynamics}, {info.size[0]}×{info.size[1]})"
 
+    def _tensors(self) -> dict[str, Tensor]:
+        starts = dict(zip(START_TENSORS, self.starts or (), strict=False))
+        return self._parts.state_dict() | starts
+
+    @cached_property
+    def _digest(self) -> str:
+        return clonefile.weights_digest(self._tensors())
+
+    def _own(self, state: CloneState) -> State:
+        """The tensors of one of this clone's states, on its present device."""
+        if not isinstance(state, CloneState) or state.owner != self._digest:
+            other = isinstance(state, CloneState)
+            raise InputError(
+                "state",
+                "it belongs to another clone" if other else f"it is a {type(state).__name__}",
+                "Give one from this clone's `start`, `spawn`, `step` or `run`.",
+            )
+        return {name: value.to(self.device) for name, value in state.tensors.items()}
+
     def _begin(
         self, latents: Tensor, sure: Tensor | None, indices: Tensor, seed: int
     ) -> CloneState:
         confidence = None if sure is None else sure.cpu().numpy()
-        return CloneState(self.dynamics.start(latents, indices, seed), confidence)
+        return CloneState(self.dynamics.start(latents, indices, seed), self._digest, confidence)
 
     def _context(self, frames: ArrayLike, actions: ArrayLike) -> tuple[Tensor, Tensor]:
         frames = np.asarray(frames)
@@ -289,17 +315,7 @@ def load(path: PathLike, device: Device = None) -> Clone:
     if not file.is_file():
         raise InputError(file, "there is no such clone", "Make one with `worldclone train`.")
     try:
-        with safe_open(file, "pt") as stored:
-            header = json.loads(stored.metadata()["worldclone"])
-            if header["version"] > VERSION:
-                raise InputError(
-                    file,
-                    f"it has format version {header['version']}, and this release reads {VERSION}",
-                    "Upgrade worldclone.",
-                )
-            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-        if _checksum(tensors) != header["checksum"]:
-            raise ValueError("the weights fail their checksum")
+        header, tensors, digest = clonefile.read(file)
         clips = [tensors.pop(name) for name in START_TENSORS if name in tensors]
         starts = Starts(*clips) if clips else None
         # Building a network draws random weights, which must not disturb the caller's seed.
@@ -315,11 +331,6 @@ def load(path: PathLike, device: Device = None) -> Clone:
             f"it is damaged, or not a clone ({str(error).partition(chr(10))[0]})",
             "Copy it again, or make one with `worldclone train`.",
         ) from error
-    return Clone(parts["codec"], parts["dynamics"], info, starts, device)
-
-
-def _checksum(tensors: dict[str, Tensor]) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(tensors):
-        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+    clone = Clone(parts["codec"], parts["dynamics"], info, starts, device)
+    clone._digest = digest  # which need not be worked out twice
+    return clone

@@ -1,5 +1,7 @@
 """Which device computes, and the one operation that not all of them have."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -38,7 +40,7 @@ def choose_device(wanted: Device = None) -> torch.device:
 
 def average_pool(values: Tensor, *size: int) -> Tensor:
     """Adaptive average pooling of the last one or two axes to `size`."""
-    pool = F.adaptive_avg_pool1d if len(size) == 1 else F.adaptive_avg_pool2d
+    pool: Callable[..., Tensor] = F.adaptive_avg_pool1d if len(size) == 1 else F.adaptive_avg_pool2d
     uneven = any(old % new for old, new in zip(values.shape[-len(size) :], size, strict=True))
     if uneven and values.device.type not in ("cpu", "cuda"):  # Apple's GPU needs equal cells
         return pool(values.cpu(), size).to(values.device)
