@@ -4,14 +4,14 @@ import shapely
 from scipy.ndimage import map_coordinates
 from shapely import affinity
 
-from worldclone.survey.collision.sdf import fit_clearance
+from worldclone.survey.collision.sdf import fit_sdf
 from worldclone.survey.geometry.polygons import signed_area, simplify
 
 REACH = 12.0
 ROOM = shapely.box(-8, -7, 8, 7)
 PLANS = {
-    "round walker": (ROOM - shapely.box(-3, -8, 1, 2).buffer(0.5), 0.008),
-    "square walker, turned": (affinity.rotate(ROOM - shapely.box(-3, -2, 1, 2), 17), 0.008),
+    "round agent": (ROOM - shapely.box(-3, -8, 1, 2).buffer(0.5), 0.008),
+    "square agent, turned": (affinity.rotate(ROOM - shapely.box(-3, -2, 1, 2), 17), 0.008),
     "slanted walls": (shapely.Polygon([(-8, -7), (8, -4), (5, 8), (-2, 3), (-7, 6)]), 0.008),
     "round pillar": (ROOM - shapely.Point(1, 1).buffer(2.5), 0.015),
 }
@@ -37,14 +37,14 @@ def test_walls_misjudge_few_contacts(name):
     points, free = steps(area, rng, 60_000)
     points += rng.normal(0, 0.002, points.shape)
     free[np.flatnonzero(free)[:3]] = False  # mislabelled, in the open
-    field = fit_clearance(points[free], points[~free], REACH)
+    field = fit_sdf(points[free], points[~free], REACH)
     points, free = steps(area, rng, 200_000)
     assert (is_free(field, points) != free).sum() < allowed * (~free).sum()
 
 
 def test_the_unsurveyed_is_wall_even_if_nothing_ever_refused():
     reached = np.random.default_rng(0).uniform(-4, 4, (3000, 2))
-    field = fit_clearance(reached, np.empty((0, 2)), REACH)
+    field = fit_sdf(reached, np.empty((0, 2)), REACH)
     assert is_free(field, reached).all()
     assert not is_free(field, np.array([[6.0, 0], [0, -6], [30, 30]])).any()
 

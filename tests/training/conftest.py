@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 from worldclone import record
 from worldclone.data.episode import Episode
 from worldclone.data.writer import write_recording
-from worldclone.survey.initialization.initializer import Surveyor
-from worldclone.survey.mapping import bundle as tracker
+from worldclone.survey.initialization.initializer import Initializer
+from worldclone.survey.mapping import bundle as adjuster
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.worlds import make_world
 
@@ -101,8 +101,8 @@ def coasting():
 @pytest.fixture
 def brief_tracking(brief_survey, monkeypatch, tmp_path):
     """Data with momentum, and options for a survey of it that keeps its map however poor."""
-    monkeypatch.setattr(Surveyor, "routes", lambda self: [self.with_momentum])
-    monkeypatch.setattr(tracker, "FAITHFUL_SHARE", 100)
+    monkeypatch.setattr(Initializer, "strategies", lambda self: [self.with_momentum])
+    monkeypatch.setattr(adjuster, "FAITHFUL_SHARE", 100)
     steps = {"schedule": {"steps": 8}}
     tracking = {"frames": 600, "flat_rounds": 4, "textured_rounds": 1, "steps": 4}
     own = {"tracking": tracking, "textured": steps | {"rounds": 1, "frames": 4}, "contacts": steps}

@@ -9,7 +9,7 @@ import torch
 from worldclone import InputError, evaluate, load, record, train
 from worldclone.data.writer import write_recording
 from worldclone.training.data.dataset import TrainingSet
-from worldclone.training.pose.validation import judge
+from worldclone.training.pose.validation import validate
 
 SIZE = {"size": 16, "turn": 23.0}
 
@@ -91,12 +91,12 @@ def test_no_walk_leaves_the_map(clone, unseen):
 
 def test_a_torn_map_is_not_confirmed(clone, data, folder):
     held_out = TrainingSet(data, data.size).held_out()
-    assert judge(clone.codec, held_out)["holds"]
-    torn = load(folder / "auto").codec
+    assert validate(clone.codec, held_out)["holds"]
+    broken = load(folder / "auto").codec
     with torch.no_grad():
-        corners = torn.scene.walls.corners
+        corners = broken.scene.walls.corners
         corners[corners[:, 0] > 0] += 0.25
-    assert not judge(torn, held_out)["holds"]
+    assert not validate(broken, held_out)["holds"]
 
 
 def test_the_oracle_takes_poses_whose_y_and_heading_run_the_other_way(data, unseen, folder):

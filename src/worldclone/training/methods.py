@@ -12,7 +12,7 @@ from worldclone.models.actions import ActionSpace
 from worldclone.models.autoencoder import Autoencoder
 from worldclone.models.parts import Dynamics
 from worldclone.survey.codec import PoseCodec
-from worldclone.survey.initialization.initializer import NoSurvey
+from worldclone.survey.errors import NoSurvey
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.engine.loop import Diverged
 from worldclone.training.latent.autoencoder import encode_dataset, train_grwm, train_vae

@@ -19,7 +19,7 @@ from worldclone.models.autoencoder import Autoencoder
 from worldclone.models.devices import Device
 from worldclone.models.parts import Dynamics
 from worldclone.survey.codec import PoseCodec
-from worldclone.survey.initialization.initializer import NoSurvey
+from worldclone.survey.errors import NoSurvey
 from worldclone.training.engine.checkpoints import CheckpointManager
 from worldclone.training.engine.distributed import distributed_context
 from worldclone.training.engine.logs import require_tensorboard

@@ -15,7 +15,7 @@ from worldclone.apps.reproduce.findings import FIGURES
 from worldclone.apps.reproduce.runner import run_stages
 from worldclone.apps.reproduce.stages import Stage, plan
 from worldclone.cli import main
-from worldclone.survey.initialization.initializer import NoSurvey
+from worldclone.survey.errors import NoSurvey
 from worldclone.training.data.sampler import Clips
 from worldclone.training.settings import PRESETS, load_settings
 

@@ -11,7 +11,7 @@ from worldclone.data.errors import InputError
 from worldclone.data.recording import Recording
 from worldclone.evaluation.evaluate import evaluate
 from worldclone.evaluation.figures import colour, plot
-from worldclone.survey.initialization.initializer import NoSurvey
+from worldclone.survey.errors import NoSurvey
 from worldclone.training.engine.loop import Diverged
 from worldclone.training.train import train
 from worldclone.worlds import PlanarWorld, rebuild_world

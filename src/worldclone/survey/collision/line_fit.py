@@ -1,4 +1,4 @@
-"""Straight walls, fitted between the points that were reached and those that were refused.
+"""Straight walls, fitted between the points that were reached and those that were blocked.
 
 A rollout is lost at its first misjudged collision, and the chance of that falls with the number
 of contacts per free parameter. So walls share a direction, or a whole line, wherever the contacts
@@ -14,8 +14,8 @@ from scipy.sparse.linalg import spsolve
 from scipy.special import expit
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.odometry import Indices, Mask, wrap
 from worldclone.survey.geometry.polygons import Rings, cross
+from worldclone.survey.geometry.se2 import Indices, Mask, wrap
 
 # Lengths are in steps.
 BAND = 1.0
@@ -54,7 +54,7 @@ class LineFit:
         self.edge, self.points = edge[inner], points[near[inner]]
         self.side = np.where(free[near[inner]], 1.0, -1.0)
 
-    def straighten(self) -> tuple[Rings, float]:
+    def fit(self) -> tuple[Rings, float]:
         """The rings on their fitted lines, and how soft the walls seem, which is the pose noise."""
         own = np.arange(len(self.angles))
         lines = self._through_middles(self.angles, 0.0)
@@ -105,7 +105,7 @@ class LineFit:
             margins = self._margins(lines, softness)
             close = np.flatnonzero(np.abs(margins) < 15)
             right, edge = expit(margins[close]), self.edge[close]
-            trust = right / (right + MISLABELLED)
+            inlier = right / (right + MISLABELLED)
             normals = lines.normals()
             # Each wall is also held at both ends, which bounds a step where points are few.
             reach = np.outer([-0.5, 0.5], self.lengths + 1) + cross(normals, self.middles)
@@ -115,10 +115,10 @@ class LineFit:
             columns = np.append(direction[edges], offset[edges])
             jacobian = csr_array((np.append(levers, -np.ones(len(edges))), (rows, columns)))
             holding = np.full(reach.size, 0.15)
-            curvature = diags_array(np.append(trust * (1 - right) * right**0.5, holding))
-            pull = np.append(self.side[close] * trust * (1 - right), 0 * holding)
+            curvature = diags_array(np.append(inlier * (1 - right) * right**0.5, holding))
+            descent = np.append(self.side[close] * inlier * (1 - right), 0 * holding)
             change = softness * spsolve(
-                (jacobian.T @ curvature @ jacobian).tocsc(), pull @ jacobian
+                (jacobian.T @ curvature @ jacobian).tocsc(), descent @ jacobian
             )
             lines = Lines(lines.angle + change[direction], lines.offset + change[offset])
         return lines

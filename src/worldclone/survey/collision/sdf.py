@@ -1,4 +1,4 @@
-"""Where the walker may stand, from the steps that succeeded and those that were refused."""
+"""Where the agent may stand, from the steps that succeeded and those that were blocked."""
 
 import numpy as np
 import shapely
@@ -7,15 +7,15 @@ from scipy.spatial import KDTree
 
 from worldclone.data.episode import Floats
 from worldclone.survey.collision.line_fit import LineFit
-from worldclone.survey.geometry.odometry import Mask
 from worldclone.survey.geometry.polygons import (
     Veto,
     as_area,
     signed_area,
     simplify,
     spacing,
-    walked_area,
+    visited_area,
 )
+from worldclone.survey.geometry.se2 import Mask
 
 # Lengths are in steps.
 FINEST_CELL = 0.08
@@ -28,27 +28,27 @@ DENSE = 0.25
 """Where the reached points lie farther apart, the outline wanders more and the poses are looser."""
 TRAVEL = 0.1
 """A shorter step is a turn on the spot, which tells nothing of walls."""
-JOLT = 0.1
+LEAST_IMPACT = 0.1
 """A step that falls this far short has met a wall."""
 CROWD = 0.35
 """The radius within which positions are counted, of at most CROWD_POINTS."""
 CROWD_POINTS = 50_000
 
 
-def fit_clearance(reached: Floats, refused: Floats, reach: float) -> Floats:
+def fit_sdf(reached: Floats, blocked: Floats, reach: float) -> Floats:
     """Points (n, 2) → a grid (y, x) from -reach to reach that is positive where walking is free."""
-    points = np.concatenate([reached, refused])
+    points = np.concatenate([reached, blocked])
     free = np.arange(len(points)) < len(reached)
-    rings = walked_area(reached, refused)
+    rings = visited_area(reached, blocked)
     rings = simplify(rings, max(0.2, 0.8 * spacing(reached))) or rings
-    rings, softness = LineFit(rings, points, free).straighten()
+    rings, softness = LineFit(rings, points, free).fit()
     # Where contacts are few the outline wanders. Keep only the corners that some point calls for.
     sparseness = max(1.0, spacing(reached) / DENSE)
     for slack in (0.06 * sparseness, 0.03 * sparseness):
         rings = simplify(
             simplify(rings, 0.03) or rings, 1.5 * sparseness, _veto(points, free, slack)
         )
-        rings, softness = LineFit(rings, points, free).straighten()
+        rings, softness = LineFit(rings, points, free).fit()
     area = _round_corners(as_area(rings), points, free)
     cells = min(MAX_CELLS, int(2 * reach / FINEST_CELL) + 2)
     field = _correct(signed_distance(area, reach, cells), points, free, reach, 4 * softness)
@@ -70,7 +70,7 @@ def _veto(points: Floats, free: Mask, slack: float) -> Veto:
 
 
 def _round_corners(area: shapely.Geometry, points: Floats, free: Mask) -> shapely.Geometry:
-    """A round walker rounds every jutting corner by its radius. A square one has radius 0."""
+    """A round agent rounds every jutting corner by its radius. A square one has radius 0."""
     near = KDTree(shapely.get_coordinates(area)).query(points, distance_upper_bound=3)[0] < 3
     points, free = points[near], free[near]
 
@@ -107,7 +107,7 @@ def _correct(field: Floats, points: Floats, free: Mask, reach: float, noise: flo
     nearest = np.ravel_multi_index(tuple(np.rint(places).astype(int).T), field.shape)
     width = max(1.0, BUMP / cell)
 
-    def spread(values: Floats) -> Floats:
+    def splat(values: Floats) -> Floats:
         grid = np.bincount(nearest, values, field.size).reshape(field.shape).astype(np.float32)
         return gaussian_filter(grid, width, truncate=3) * (2 * np.pi * width**2)
 
@@ -115,22 +115,25 @@ def _correct(field: Floats, points: Floats, free: Mask, reach: float, noise: flo
         wrong = margins < -noise
         if not wrong.any():
             break
-        field = field + spread(-side * margins * wrong) / spread(wrong * 1.0).clip(min=1)
+        field = field + splat(-side * margins * wrong) / splat(wrong * 1.0).clip(min=1)
         margins = side * map_coordinates(field, places.T, order=1)
     return field
 
 
-def pushed_back(places: Floats, jolts: Floats) -> Floats:
-    """Points just inside the walls, for a walker that slides and so is never refused.
+def pushed_back(places: Floats, residuals: Floats) -> Floats:
+    """Points just inside the walls, for an agent that slides and so is never blocked.
 
-    One lies behind each of the places (n, 2) at which a jolt (n, 2) came, if hardly anyone stood
-    beyond. A jolt may also come from a corner that was grazed on the way.
+    One lies behind each of the places (n, 2) at which a motion residual (n, 2) came, if hardly
+    anyone stood beyond. A motion residual may also come from a corner that was grazed on the way.
     """
-    sizes = np.linalg.norm(jolts, axis=1)
-    hit, outward = places[sizes > JOLT], (jolts / sizes[:, None].clip(min=JOLT))[sizes > JOLT]
+    sizes = np.linalg.norm(residuals, axis=1)
+    hit, outward = (
+        places[sizes > LEAST_IMPACT],
+        (residuals / sizes[:, None].clip(min=LEAST_IMPACT))[sizes > LEAST_IMPACT],
+    )
     tree = KDTree(places[:: 1 + len(places) // CROWD_POINTS])
     here, beyond = (
         tree.query_ball_point(hit - outward * depth, CROWD, return_length=True)
-        for depth in (0, CROWD + JOLT)
+        for depth in (0, CROWD + LEAST_IMPACT)
     )
-    return (hit - outward * JOLT)[beyond < 0.1 * here]
+    return (hit - outward * LEAST_IMPACT)[beyond < 0.1 * here]

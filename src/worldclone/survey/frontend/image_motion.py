@@ -6,54 +6,61 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.odometry import Indices, Walks
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.se2 import Indices
 
 PAIRS = 192
 """Of consecutive frames, for each action."""
-USUAL_SPREAD = 0.75
+USUAL_TAN_HALF_FOV = 0.75
 """tan(half the horizontal field of view), until it is measured."""
 LARGEST_TURN = np.radians(60)
 
 
-class Flow:
+class ImageMotion:
     """Warps thumbnails (N, 3, s, s) by a guessed motion and sees how well they meet the next."""
 
-    def __init__(self, small: Tensor, walks: Walks) -> None:
-        self.small, self.walks = small, walks
+    def __init__(self, small: Tensor, odometry: Odometry) -> None:
+        self.small, self.odometry = small, odometry
 
     def turns(self) -> Floats:
         """(A,) right in sign and roughly in ratio. A sideways step passes for a turn here."""
         grid = np.linspace(-1, 1, 81) * LARGEST_TURN
-        turns = np.zeros(self.walks.action_count)
+        turns = np.zeros(self.odometry.action_count)
         for action in range(len(turns)):
             if len(steps := self._sample(action)):
-                errors = [self.errors(steps, turn, USUAL_SPREAD).log().mean() for turn in grid]
+                errors = [
+                    self.errors(steps, turn, USUAL_TAN_HALF_FOV).log().mean() for turn in grid
+                ]
                 turns[action] = grid[np.argmin(errors)]
         return turns
 
-    def spread(self, action: int, turn: float) -> float:
+    def tan_half_fov(self, action: int, turn: float) -> float:
         """tan(half the horizontal field of view), from an action whose turn is known."""
         grid, steps = np.geomspace(0.25, 2.5, 48), self._sample(action)
         return float(grid[np.argmin([self.errors(steps, turn, s).log().mean() for s in grid])])
 
-    def bearing(self, action: int, turn: float, spread: float) -> float:
+    def bearing(self, action: int, turn: float, tan_half_fov: float) -> float:
         """The direction of an action's displacement, from the camera's axis to the left."""
         grid, steps = np.radians(np.arange(-180, 180, 10)), self._sample(action)
         scores = []
         for bearing in grid:
             # Each pair has a depth of its own, so each takes the stride that suits it best.
             strides = np.geomspace(0.02, 0.6, 8) * np.exp(1j * bearing)
-            errors = torch.stack([self.errors(steps, turn, spread, s) for s in strides])
+            errors = torch.stack([self.errors(steps, turn, tan_half_fov, s) for s in strides])
             scores.append(errors.amin(0).log().mean())
         return float(grid[np.argmin(scores)])
 
-    def errors(self, steps: Indices, turn: float, spread: float, stride: complex = 0) -> Tensor:
+    def errors(
+        self, steps: Indices, turn: float, tan_half_fov: float, stride: complex = 0
+    ) -> Tensor:
         """(n,) for the frames `steps`, were the scene a wall at depth 1 from the earlier frame."""
         side = self.small.shape[-1]
         ticks = (np.arange(side) + 0.5) / side * 2 - 1
-        rays = (1 - 1j * spread * ticks) * np.exp(1j * turn)
+        rays = (1 - 1j * tan_half_fov * ticks) * np.exp(1j * turn)
         depths = (1 - stride.real) / rays.real.clip(min=1e-3)
-        x, y = np.broadcast_arrays(-(stride + depths * rays).imag / spread, np.outer(ticks, depths))
+        x, y = np.broadcast_arrays(
+            -(stride + depths * rays).imag / tan_half_fov, np.outer(ticks, depths)
+        )
         grid = torch.from_numpy(np.stack([x, y], -1)).float()
         shared = (grid.abs().amax(-1) < 1).float()
         if shared.mean() < 0.15:
@@ -64,5 +71,5 @@ class Flow:
         return squares @ shared.flatten() / shared.sum() + 1  # no error is below a grey level
 
     def _sample(self, action: int) -> Indices:
-        steps = np.flatnonzero((self.walks.actions == action) & self.walks.moved)
+        steps = np.flatnonzero((self.odometry.actions == action) & self.odometry.moved)
         return steps[:: -(-len(steps) // PAIRS) or 1]

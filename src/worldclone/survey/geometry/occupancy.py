@@ -1,4 +1,4 @@
-"""The ground that walks cover. Its edge is where they met walls."""
+"""The ground that trajectories cover. Its edge is where they met walls."""
 
 import numpy as np
 from scipy import ndimage
@@ -6,7 +6,7 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter
 from scipy.special import expit
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.odometry import Complex, Indices, Mask
+from worldclone.survey.geometry.se2 import Complex, Indices, Mask
 
 # Lengths are in steps.
 FINEST_CELL = 0.125
@@ -21,7 +21,7 @@ SMALLEST_AREA = 3.0
 
 
 class Grid:
-    """Square cells over places (N,), a few strays aside."""
+    """Square cells over places (N,), a few outliers aside."""
 
     def __init__(self, places: Complex) -> None:
         points = np.column_stack([places.real, places.imag])
@@ -43,11 +43,11 @@ class Grid:
         return gaussian_filter(values, width / self.cell, axes=(0, 1))
 
 
-class Footprint(Grid):
+class OccupancyGrid(Grid):
     def __init__(self, places: Complex) -> None:
         super().__init__(places)
         visits = self.sums(places, 1.0).real
-        # Walkers linger at walls, and must not make the open ground beside them look empty.
+        # Agents linger at walls, and must not make the open ground beside them look empty.
         density = self.blurred(visits.clip(max=2), BLUR)
         nearby = self.blurred(density**2, 5 * BLUR) / (self.blurred(density, 5 * BLUR) + 1e-9)
         covered = density > THIN * np.maximum(nearby, np.median(density[visits > 0]) / 3)
@@ -55,18 +55,18 @@ class Footprint(Grid):
         inward = distance_transform_edt(covered) - distance_transform_edt(~covered)
         self.inward = gaussian_filter(inward * self.cell, 1.2)
 
-    def contacts(self, starts: Complex, strides: Complex, margin: float) -> Floats:
+    def contact_directions(self, starts: Complex, strides: Complex, margin: float) -> Floats:
         """(N, 3, 3): projections onto the ways in which a wall may push each free stride back."""
-        slopes = np.stack(np.gradient(self.inward, self.cell), -1)
-        normals = self.blurred(slopes, BLUR) @ np.array([1, 1j])
-        spread = self.blurred(slopes[..., None] * slopes[..., None, :], BLUR)
+        gradients = np.stack(np.gradient(self.inward, self.cell), -1)
+        normals = self.blurred(gradients, BLUR) @ np.array([1, 1j])
+        moments = self.blurred(gradients[..., None] * gradients[..., None, :], BLUR)
         across = np.zeros((len(starts), 2, 2))
         for share in (0.5, 1.0):
             cells = self.cells(starts + share * strides)
             normal = normals[cells]
             leaving = (np.abs(normal) > 0.85) & ((strides * normal.conj()).real > margin / 4)
             near = expit(8 * (1 - self.inward[cells] / margin)) * ~leaving
-            across += near[:, None, None] * spread[cells] / 2
+            across += near[:, None, None] * moments[cells] / 2
         return np.pad(across @ across, ((0, 0), (0, 1), (0, 1)))
 
     def sides(self) -> tuple[Floats, Floats]:

@@ -27,8 +27,8 @@ def spacing(points: Floats) -> float:
     return float(np.median(KDTree(points).query(some, [count])[0]) * np.sqrt(np.pi / count))
 
 
-def walked_area(reached: Floats, refused: Floats) -> Rings:
-    """Where a reached point (n, 2) is close, and nearer than any refused one. In steps."""
+def visited_area(reached: Floats, blocked: Floats) -> Rings:
+    """Where a reached point (n, 2) is close, and nearer than any blocked one. In steps."""
     margin = max(1.0, 4 * spacing(reached))
     low, high = reached.min(0) - 2 * margin, reached.max(0) + 2 * margin
     cell = (high - low).max() / CELLS
@@ -37,19 +37,19 @@ def walked_area(reached: Floats, refused: Floats) -> Rings:
     bound = 2 * margin + 3 * cell
     to_reached, to_refused = (
         KDTree(points).query(grid, distance_upper_bound=bound)[0].clip(max=bound)
-        for points in (reached, refused)
+        for points in (reached, blocked)
     )
     field = np.minimum((to_refused - to_reached) / 2, max(margin, 1.5 * cell) - to_reached)
     lines = contour_generator(x, y, gaussian_filter(field, 1.0)).lines(0.0)
     rings = [np.asarray(line)[:-1] for line in lines if len(line) > 3]
-    return [ring for ring in rings if not _is_gap(ring, refused, margin)]
+    return [ring for ring in rings if not _is_gap(ring, blocked, margin)]
 
 
-def _is_gap(ring: Floats, refused: Floats, margin: float) -> bool:
-    """A small hole that refused hardly anyone is open ground that nobody happened to cross."""
+def _is_gap(ring: Floats, blocked: Floats, margin: float) -> bool:
+    """A small hole that blocked hardly anyone is open ground that nobody happened to cross."""
     if not -((4 * margin) ** 2) < signed_area(ring) < 0:
         return False
-    return shapely.contains_xy(shapely.Polygon(ring), refused).sum() < 3
+    return shapely.contains_xy(shapely.Polygon(ring), blocked).sum() < 3
 
 
 def as_area(rings: Rings) -> shapely.Geometry:
@@ -103,7 +103,7 @@ def simplify(rings: Rings, tolerance: float, allows: Veto | None = None) -> Ring
 def _reduce(ring: Floats, tolerance: float, allows: Veto | None) -> Floats:
     """Make the cheapest cut until none is cheap: drop a corner, or drop an edge by extending
     its neighbours until they meet, which restores a corner that was rounded off."""
-    refused: set[bytes] = set()
+    vetoed: set[bytes] = set()
     while len(ring) > 3:
         costs, tips = _cuts(ring, tolerance)
         for cut in np.argsort(costs, axis=None)[: (costs <= tolerance).sum()]:
@@ -112,11 +112,11 @@ def _reduce(ring: Floats, tolerance: float, allows: Veto | None) -> Floats:
             old, new = [before, here, after], [before, after]
             if extends:
                 old, new = [here, after], [here, tips[k], after]
-            if (key := np.array(old + new).tobytes()) in refused:
+            if (key := np.array(old + new).tobytes()) in vetoed:
                 continue
             if allows is None or allows(np.array(old), np.array(new)):
                 break
-            refused.add(key)
+            vetoed.add(key)
         else:
             break
         ring = np.delete(ring, k, 0)

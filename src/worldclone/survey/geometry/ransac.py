@@ -1,10 +1,10 @@
-"""Where a rigid piece of walk may lie, given matches of which most may be wrong."""
+"""Where a rigid piece of trajectory may lie, given matches of which most may be wrong."""
 
 import numba
 import numpy as np
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.odometry import Complex, Indices
+from worldclone.survey.geometry.se2 import Complex, Indices
 
 HEADING_TOLERANCE = 0.25
 """Radians, for a match to support a proposal."""

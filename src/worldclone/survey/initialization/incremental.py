@@ -1,7 +1,7 @@
-"""Laying the legs on one map, the clearest first.
+"""Laying the segments on one map, the clearest first.
 
-Matches only propose where a leg lies. A proposal is judged by all of the leg's frames, so that a
-view which contradicts the map counts against it. That is what tells look-alike places apart.
+Matches only propose where a segment lies. A proposal is judged by all of the segment's frames, so
+that a view which contradicts the map counts against it. That is what tells look-alike places apart.
 """
 
 from typing import NamedTuple
@@ -10,11 +10,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.odometry import Indices, Mask, Poses, Walks
+from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.ransac import propose
+from worldclone.survey.geometry.se2 import SE2, Indices, Mask
 from worldclone.survey.motion.calibration import HEADING_NOISE, Calibration
-from worldclone.survey.motion.rigid import effects, freedom
-from worldclone.survey.optim.pose_graph import relax
+from worldclone.survey.motion.rigid import motion_jacobian, parameter_basis
+from worldclone.survey.optim.pose_graph import solve_pose_graph
 
 HEADING_BINS = 24
 VOTES = np.array([-4.0, -3.5, -2.5, -1.3, -0.3, 0.4, 0.8, 1.0])
@@ -25,27 +26,27 @@ GROWTH = 0.2
 FOLDS = 4
 REGROWTHS = 5
 TRIED = 96
-STRAIGHTENING_MATCHES = 60_000
+POSE_GRAPH_MATCHES = 60_000
 TOLERANCE = 5
 """The side of a cell, and the distance within which a match supports a proposal, as multiples
 of the usual distance between matched frames."""
 
 
-class Layout(NamedTuple):
-    starts: Poses
+class Registration(NamedTuple):
+    starts: SE2
     """(L,)."""
     placed: Mask
     """(L,)."""
-    motions: Poses
+    motions: SE2
     """(A,)."""
     agreement: float
-    """The evidence per frame that each leg finds in the map of the others, at most 1."""
+    """The evidence per frame that each segment finds in the map of the others, at most 1."""
 
 
 class ViewMap:
     """The mean features seen in each cell of position and heading."""
 
-    def __init__(self, poses: Poses, features: Floats, cell: float) -> None:
+    def __init__(self, poses: SE2, features: Floats, cell: float) -> None:
         self.cell = cell
         self.keys, cells, counts = np.unique(
             _cells(poses, cell), return_inverse=True, return_counts=True
@@ -53,7 +54,7 @@ class ViewMap:
         shares = (1 / counts[cells]).astype(np.float32)
         self.means = csr_array((shares, (cells, np.arange(len(cells))))) @ features
 
-    def evidence(self, poses: Poses, features: Floats, radii: Floats, weights: Floats) -> Floats:
+    def evidence(self, poses: SE2, features: Floats, radii: Floats, weights: Floats) -> Floats:
         """(K, n) poses for n frames → (K,). A cell that nobody has seen says nothing."""
         keys = _cells(poses, self.cell)
         cells = np.searchsorted(self.keys[:-1], keys)
@@ -63,72 +64,75 @@ class ViewMap:
         return np.bincount(proposal, votes * weights[frame], len(keys)).astype(float)
 
 
-def _cells(poses: Poses, side: float) -> Indices:
+def _cells(poses: SE2, side: float) -> Indices:
     x, y = (np.floor(v / side).astype(int) for v in (poses.position.real, poses.position.imag))
     turn = np.floor(poses.heading * (HEADING_BINS / (2 * np.pi))).astype(int) % HEADING_BINS
     return ((x << 20) + y) * HEADING_BINS + turn
 
 
-def _weights(walks: Walks, local: Poses, side: float) -> Floats:
-    """(N,): a leg that lingers sees the same view again and again, and must not vote each time."""
-    _, cell = np.unique((walks.leg << 44) + _cells(local, side), return_inverse=True)
-    return walks.fresh / np.bincount(cell, walks.fresh).clip(min=1)[cell]
+def _weights(odometry: Odometry, local: SE2, side: float) -> Floats:
+    """(N,): a segment that lingers sees the same view again and again, and must not vote each
+    time."""
+    _, cell = np.unique((odometry.segment << 44) + _cells(local, side), return_inverse=True)
+    return odometry.fresh / np.bincount(cell, odometry.fresh).clip(min=1)[cell]
 
 
-class Placer:
+class Registrar:
     def __init__(
-        self, walks: Walks, calibration: Calibration, features: Floats, matches: Indices
+        self, odometry: Odometry, calibration: Calibration, features: Floats, matches: Indices
     ) -> None:
-        self.walks, self.calibration, self.features = walks, calibration, features
+        self.odometry, self.calibration, self.features = odometry, calibration, features
         self._set_motions(calibration.motions)
-        self.radii = _radii(features, features[walks.fresh])
+        self.radii = _radii(features, features[odometry.fresh])
         self.tolerance = TOLERANCE * calibration.noise
-        self.weights = _weights(walks, self.local, self.tolerance)
-        self.matches = matches[:: 1 + len(matches) // STRAIGHTENING_MATCHES]
+        self.weights = _weights(odometry, self.local, self.tolerance)
+        self.matches = matches[:: 1 + len(matches) // POSE_GRAPH_MATCHES]
         both_ways = np.concatenate([matches, matches[:, ::-1]])
         self.own, self.other = both_ways[np.argsort(both_ways[:, 0], kind="stable")].T
-        edges = np.append(walks.starts, len(walks))
+        edges = np.append(odometry.starts, len(odometry))
         self.match_edges = np.searchsorted(self.own, edges)
         self.frames = np.split(
-            fresh := np.flatnonzero(walks.fresh), np.searchsorted(fresh, edges[1:-1])
+            fresh := np.flatnonzero(odometry.fresh), np.searchsorted(fresh, edges[1:-1])
         )
-        legs = len(walks.starts)
-        pairs = walks.leg[self.own], walks.leg[self.other]
-        self.links = csr_array((np.ones(len(self.own)), pairs), shape=(legs, legs))
+        segments = len(odometry.starts)
+        pairs = odometry.segment[self.own], odometry.segment[self.other]
+        self.links = csr_array((np.ones(len(self.own)), pairs), shape=(segments, segments))
 
-    def lay_out(self, first: int) -> Layout:
-        """Grow a map from one leg.
+    def register(self, first: int) -> Registration:
+        """Grow a map from one segment.
 
-        A leg placed before its true surroundings are on the map may land in a look-alike and
+        A segment placed before its true surroundings are on the map may land in an alias and
         start a phantom wing. Such wings are thinly walked, so the map is cut back to its best
         supported half and grown again, until that changes little.
         """
-        legs = len(self.frames)
-        starts = Poses(np.zeros(legs, complex), np.zeros(legs))
-        placed = np.arange(legs) == first
-        lengths = np.bincount(self.walks.leg, self.weights)
+        segments = len(self.frames)
+        starts = SE2(np.zeros(segments, complex), np.zeros(segments))
+        placed = np.arange(segments) == first
+        lengths = np.bincount(self.odometry.segment, self.weights)
         self._set_motions(self.calibration.motions)
-        best = Layout(starts, placed, self.motions, 0.0)
+        best = Registration(starts, placed, self.motions, 0.0)
         for _ in range(REGROWTHS):
             self._grow(starts, placed)
-            self._straighten(starts, placed)
-            evidence, clarity = self._settle(starts, placed)
+            self._optimize(starts, placed)
+            evidence, clarity = self._reregister(starts, placed)
             agreement = float(evidence.clip(min=0).sum() / lengths.sum())
             gain = agreement - best.agreement
             if gain > 0:
-                best = Layout(starts.at(np.arange(legs)), placed.copy(), self.motions, agreement)
+                best = Registration(
+                    starts.take(np.arange(segments)), placed.copy(), self.motions, agreement
+                )
             if gain < 0.002 or not placed.any():
                 break
             support = (evidence + clarity) / lengths
             placed &= support >= np.median(support[placed])
         self._set_motions(best.motions)
-        self._straighten(best.starts, best.placed)
+        self._optimize(best.starts, best.placed)
         return best._replace(motions=self.motions)
 
-    def _set_motions(self, motions: Poses) -> None:
-        self.motions, self.local = motions, self.walks.reckon(motions)
+    def _set_motions(self, motions: SE2) -> None:
+        self.motions, self.local = motions, self.odometry.dead_reckon(motions)
 
-    def _grow(self, starts: Poses, placed: Mask) -> None:
+    def _grow(self, starts: SE2, placed: Mask) -> None:
         while not placed.all():
             wanted = max(1, round(GROWTH * placed.sum()))
             promise = np.where(placed, 0, self.links @ placed)
@@ -139,64 +143,74 @@ class Placer:
             chosen = chosen[clarity[chosen] > 0.5 * clarity.max(initial=0)]
             if len(chosen) <= wanted // 8:
                 return
-            _assign(starts, tried[chosen], found.at(chosen))
+            _assign(starts, tried[chosen], found.take(chosen))
             placed[tried[chosen]] = True
 
-    def _straighten(self, starts: Poses, placed: Mask) -> None:
-        """Move all legs together, so that the frames which match and lie close come closest.
+    def _optimize(self, starts: SE2, placed: Mask) -> None:
+        """Move all segments together, so that the frames which match and lie close come closest.
 
         The motions are corrected too. Loops alone pull a turn towards the nearest divisor of a
         full circle, since only headings that nearly agree make a match.
         """
-        matches = self.matches[placed[self.walks.leg[self.matches]].all(1)]
-        legs = self.walks.leg[matches]
+        matches = self.matches[placed[self.odometry.segment[self.matches]].all(1)]
+        segments = self.odometry.segment[matches]
         noise = np.array([self.calibration.noise] * 2 + [HEADING_NOISE / 2])
         for _ in range(3):
-            one, other = (starts.at(legs[:, k]).then(self.local.at(matches[:, k])) for k in (0, 1))
-            gaps = one.gap_to(other)
+            one, other = (
+                starts.take(segments[:, k]).compose(self.local.take(matches[:, k])) for k in (0, 1)
+            )
+            gaps = one.delta_to(other)
             misses = np.square(gaps / noise).sum(1)
             if not (near := misses < 30).any():
                 return
             weights = 1 / (1 + misses[near, None] / 10) ** 2 / noise**2
-            information, pulls = weights[..., None] * np.eye(3), weights * gaps[near]
-            table, directions = freedom(self.walks, self.motions, tie=False)
-            slopes = effects(self.walks, starts, table, directions)
-            between = slopes[matches[near, 0]] - slopes[matches[near, 1]]
-            change, amounts = relax(
-                legs[near], one.position[near], information, pulls, len(placed), between
+            information, rhs = weights[..., None] * np.eye(3), weights * gaps[near]
+            table, directions = parameter_basis(self.odometry, self.motions, tie=False)
+            jacobian = motion_jacobian(self.odometry, starts, table, directions)
+            between = jacobian[matches[near, 0]] - jacobian[matches[near, 1]]
+            change, amounts = solve_pose_graph(
+                segments[near], one.position[near], information, rhs, len(placed), between
             )
-            _assign(starts, np.arange(len(placed)), change.then(starts))
-            self._set_motions(Poses.of(table + np.tensordot(amounts, directions, 1)))
+            _assign(starts, np.arange(len(placed)), change.compose(starts))
+            self._set_motions(SE2.from_array(table + np.tensordot(amounts, directions, 1)))
 
-    def _settle(self, starts: Poses, placed: Mask) -> tuple[Floats, Floats]:
-        """Place every leg again on the map of the others. Returns evidence and clarity."""
-        legs = np.arange(len(placed))
-        evidence, clarity = np.zeros((2, len(legs)))
+    def _reregister(self, starts: SE2, placed: Mask) -> tuple[Floats, Floats]:
+        """Place every segment again on the map of the others. Returns evidence and clarity."""
+        segments = np.arange(len(placed))
+        evidence, clarity = np.zeros((2, len(segments)))
         for fold in [*range(FOLDS)] * 2:
-            tried, others = legs[fold::FOLDS], placed & (legs % FOLDS != fold)
+            tried, others = segments[fold::FOLDS], placed & (segments % FOLDS != fold)
             if others.any():
                 found, evidence[tried], clarity[tried] = self._place(tried, starts, others)
                 _assign(starts, tried, found)
                 placed[tried] = evidence[tried] > 0
         return evidence, clarity
 
-    def _place(self, legs: Indices, starts: Poses, placed: Mask) -> tuple[Poses, Floats, Floats]:
-        """Each leg's best start on the map of the placed legs, its evidence, and its lead."""
-        on_map = placed[self.walks.leg]
-        frames = np.flatnonzero(on_map & self.walks.fresh)
-        world = Poses(np.zeros(len(on_map), complex), np.zeros(len(on_map)))
-        _assign(world, frames, starts.at(self.walks.leg[frames]).then(self.local.at(frames)))
-        views = ViewMap(world.at(frames), self.features[frames], self.tolerance)
-        best = Poses(np.zeros(len(legs), complex), np.zeros(len(legs)))
-        evidence = np.zeros((2, len(legs)))
-        for k, leg in enumerate(legs):
-            span = slice(*self.match_edges[leg : leg + 2])
+    def _place(self, segments: Indices, starts: SE2, placed: Mask) -> tuple[SE2, Floats, Floats]:
+        """Each segment's best start on the map of the placed segments, its evidence, and its
+        lead."""
+        on_map = placed[self.odometry.segment]
+        frames = np.flatnonzero(on_map & self.odometry.fresh)
+        world = SE2(np.zeros(len(on_map), complex), np.zeros(len(on_map)))
+        _assign(
+            world,
+            frames,
+            starts.take(self.odometry.segment[frames]).compose(self.local.take(frames)),
+        )
+        views = ViewMap(world.take(frames), self.features[frames], self.tolerance)
+        best = SE2(np.zeros(len(segments), complex), np.zeros(len(segments)))
+        evidence = np.zeros((2, len(segments)))
+        for k, segment in enumerate(segments):
+            span = slice(*self.match_edges[segment : segment + 2])
             usable = on_map[self.other[span]]
-            own, other = self.local.at(self.own[span][usable]), world.at(self.other[span][usable])
+            own, other = (
+                self.local.take(self.own[span][usable]),
+                world.take(self.other[span][usable]),
+            )
             position, heading, _ = propose(*own, *other, self.tolerance)
             if len(position):
-                frames = self.frames[leg]
-                poses = Poses(position[:, None], heading[:, None]).then(self.local.at(frames))
+                frames = self.frames[segment]
+                poses = SE2(position[:, None], heading[:, None]).compose(self.local.take(frames))
                 scores = views.evidence(
                     poses, self.features[frames], self.radii[frames], self.weights[frames]
                 )
@@ -216,5 +230,5 @@ def _radii(features: Floats, among: Floats) -> Floats:
     return np.concatenate(radii) + (features**2).sum(1, keepdims=True)
 
 
-def _assign(target: Poses, index: Indices, values: Poses) -> None:
+def _assign(target: SE2, index: Indices, values: SE2) -> None:
     target.position[index], target.heading[index] = values

@@ -1,4 +1,5 @@
-"""Choosing among many guesses at a walk's start: cheap looks at all, close looks at the best."""
+"""Choosing among many hypotheses for a trajectory's start: cheap looks at all, close looks at the
+best."""
 
 from typing import NamedTuple
 
@@ -7,8 +8,9 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.scene.decoder import SceneDecoder
-from worldclone.survey.geometry.odometry import Indices, Mask, Poses
-from worldclone.survey.photometric.align import Comparison, Guesses, Sketch
+from worldclone.survey.geometry.se2 import SE2, Indices, Mask
+from worldclone.survey.localization.database import contrast
+from worldclone.survey.photometric.align import Hypotheses, PhotometricCost, Preview
 
 SAME_PLACE = 0.3
 """In steps."""
@@ -18,7 +20,7 @@ FEWEST_KEPT = 6
 ALL_COLUMNS = 1 << 16
 
 
-class Look(NamedTuple):
+class PyramidLevel(NamedTuple):
     """How closely frames are compared. A blurred look finds a pose from far off."""
 
     frames: int
@@ -34,12 +36,12 @@ class Look(NamedTuple):
     """How many guesses are kept, times the frames."""
 
 
-GLANCE = Look(3, 0.35, (16, 16), 2, 5, 24)
-SECOND = Look(4, 0.6, (16, 16), 1, 3.5, 32)
-THIRD = Look(6, 1, (16, 32), 1, 3, 16)
-CLOSE = Look(6, 1, (64, ALL_COLUMNS), 1, 2.5, 16)
-FINISH = CLOSE._replace(frames=24)
-UNPOLISHED = (Look(1, 0, (16, 16), 1, 12, 48), SECOND._replace(slack=10))
+BLURRED = PyramidLevel(3, 0.35, (16, 16), 2, 5, 24)
+COARSE = PyramidLevel(4, 0.6, (16, 16), 1, 3.5, 32)
+MEDIUM = PyramidLevel(6, 1, (16, 32), 1, 3, 16)
+FINE = PyramidLevel(6, 1, (64, ALL_COLUMNS), 1, 2.5, 16)
+FINAL = FINE._replace(frames=24)
+UNALIGNED = (PyramidLevel(1, 0, (16, 16), 1, 12, 48), COARSE._replace(slack=10))
 
 
 class Scales(NamedTuple):
@@ -54,7 +56,7 @@ class Scales(NamedTuple):
 
     def gaps(self, first: Floats, second: Floats) -> Floats:
         """(K, 3), (M, 3) → (K, M) in steps. A turn counts by how far it moves what is in view."""
-        one, other = Poses.of(first[:, None]), Poses.of(second)
+        one, other = SE2.from_array(first[:, None]), SE2.from_array(second)
         turns = np.abs(np.exp(1j * one.heading) - np.exp(1j * other.heading))
         return np.abs(one.position - other.position) + self.depth * turns
 
@@ -62,113 +64,120 @@ class Scales(NamedTuple):
         """Which poses are at least `distance` from all earlier ones."""
         return np.tril(self.gaps(table, table) < distance, -1).sum(1) == 0
 
-    def guesses(self, table: Floats, reach: float) -> Guesses:
-        """Starts (K, 3) that may be off by `reach` times as much as a stored view."""
-        probes = reach * np.diag([self.noise / 2, self.noise / 2, FIRST_TURN])
-        return Guesses(table, np.tile(probes, (len(table), 1, 1)), np.zeros(len(table)))
+    def hypotheses(self, table: Floats, reach: float) -> Hypotheses:
+        """Starts (K, 3) that may be off by `reach` times as much as a keyframe."""
+        deltas = reach * np.diag([self.noise / 2, self.noise / 2, FIRST_TURN])
+        return Hypotheses(table, np.tile(deltas, (len(table), 1, 1)), np.zeros(len(table)))
 
 
-Sketches = dict[tuple[int, int], Sketch]
+Pyramid = dict[tuple[int, int], Preview]
 
 
-def sketches_of(scene: SceneDecoder) -> Sketches:
-    return {look.pixels: Sketch(scene, *look.pixels) for look in (GLANCE, THIRD, CLOSE)}
+def pyramid_of(scene: SceneDecoder) -> Pyramid:
+    return {level.pixels: Preview(scene, *level.pixels) for level in (BLURRED, MEDIUM, FINE)}
 
 
-class Sieve:
+class HypothesisPool:
     """The best guesses so far for frames (C, H, W, 3) at `local` poses."""
 
-    def __init__(self, sketches: Sketches, scales: Scales, frames: Tensor, local: Poses) -> None:
-        self.sketches, self.scales, self.frames, self.local = sketches, scales, frames, local
+    def __init__(self, pyramid: Pyramid, scales: Scales, frames: Tensor, local: SE2) -> None:
+        self.pyramid, self.scales, self.frames, self.local = pyramid, scales, frames, local
         self.contrasts = contrast(frames)
-        self.kept = scales.guesses(np.zeros((0, 3)), 1)
+        self.kept = scales.hypotheses(np.zeros((0, 3)), 1)
         """Best first, by the third look."""
-        self._comparisons: dict[Look, Comparison] = {}
+        self._costs: dict[PyramidLevel, PhotometricCost] = {}
         self._tried = np.zeros((0, 3))
 
     @property
     def error(self) -> float:
         return float(self.kept.errors[0])
 
-    def compare(self, look: Look) -> Comparison:
-        if look not in self._comparisons:
-            some, sketch = self.telling(look), self.sketches[look.pixels]
-            self._comparisons[look] = Comparison(
-                sketch, self.frames[some], self.local.at(some), look.blur, self.scales.floor
+    def cost(self, level: PyramidLevel) -> PhotometricCost:
+        if level not in self._costs:
+            some, preview = self.informative(level), self.pyramid[level.pixels]
+            self._costs[level] = PhotometricCost(
+                preview, self.frames[some], self.local.take(some), level.blur, self.scales.floor
             )
-        return self._comparisons[look]
+        return self._costs[level]
 
-    def telling(self, look: Look) -> Indices:
-        """From each stretch of the walk, the frame with most contrast."""
-        count = max(look.frames, round(look.choice * len(self.frames)))
+    def informative(self, level: PyramidLevel) -> Indices:
+        """From each stretch of the trajectory, the frame with most contrast."""
+        count = max(level.frames, round(level.choice * len(self.frames)))
         chosen = np.sort(np.argsort(-self.contrasts, kind="stable")[:count])
-        stretches = np.array_split(chosen, min(len(chosen), look.frames))
+        stretches = np.array_split(chosen, min(len(chosen), level.frames))
         return np.array([stretch[self.contrasts[stretch].argmax()] for stretch in stretches])
 
     def add_known(self, starts: Floats) -> None:
-        """Starts (K, 3) that need no polish."""
-        errors = self.compare(THIRD).errors(starts)
-        self.kept = self.kept.beside(self.scales.guesses(starts, 1 / 3)._replace(errors=errors))
+        """Starts (K, 3) that need no alignment."""
+        errors = self.cost(MEDIUM).errors(starts)
+        self.kept = self.kept.concatenate(
+            self.scales.hypotheses(starts, 1 / 3)._replace(errors=errors)
+        )
 
     def add_rough(self, starts: Floats) -> None:
-        """A few starts (K, 3) that may be well off. All are polished, except repeats."""
+        """A few starts (K, 3) that may be well off. All are aligned, except repeats."""
         apart = self.scales.apart(np.concatenate([self._tried, starts]), self.scales.noise / 2)
         starts = starts[apart[len(self._tried) :]]
         self._tried = np.concatenate([self._tried, starts])
-        self._add(self.scales.guesses(starts, 1), (GLANCE, SECOND))
+        self._add(self.scales.hypotheses(starts, 1), (BLURRED, COARSE))
 
     def add_many(self, starts: Floats) -> None:
         """Starts (K, 3) so dense that the right one looks right as it is."""
         apart = self.scales.noise / 2
-        guesses = self._new(self.scales.guesses(starts, 1 / 3), apart)
-        for look in UNPOLISHED:
-            if len(guesses.table):
-                errors = self.compare(look).errors(guesses.table)
-                guesses = self._hopeful(
-                    guesses._replace(errors=errors), look, apart, self._bar(look)
+        hypotheses = self._new(self.scales.hypotheses(starts, 1 / 3), apart)
+        for level in UNALIGNED:
+            if len(hypotheses.table):
+                errors = self.cost(level).errors(hypotheses.table)
+                hypotheses = self._prune(
+                    hypotheses._replace(errors=errors), level, apart, self._bar(level)
                 )
-        self._add(guesses, (SECOND,))
+        self._add(hypotheses, (COARSE,))
 
-    def settle(self) -> None:
-        """Polish the kept ones once more: the right one may still be on its way."""
-        self.kept = self._hopeful(self.compare(THIRD).polish(self.kept), THIRD)
+    def refine(self) -> None:
+        """Align the kept ones once more: the right one may still be on its way."""
+        self.kept = self._prune(self.cost(MEDIUM).align(self.kept), MEDIUM)
 
-    def finalists(self) -> Guesses:
+    def finalists(self) -> Hypotheses:
         """Best first, by all the frames. Look-alikes differ little, so each must be settled."""
-        guesses = self.kept
-        for look in (THIRD, CLOSE, CLOSE):
-            guesses = self._hopeful(self.compare(look).polish(guesses), look)
-            if len(guesses.table) == 1:
-                return guesses
-        errors = self.compare(FINISH).local_errors(guesses.table)
-        return guesses._replace(errors=errors).at(np.argsort(errors, kind="stable"))
+        hypotheses = self.kept
+        for level in (MEDIUM, FINE, FINE):
+            hypotheses = self._prune(self.cost(level).align(hypotheses), level)
+            if len(hypotheses.table) == 1:
+                return hypotheses
+        errors = self.cost(FINAL).local_errors(hypotheses.table)
+        return hypotheses._replace(errors=errors).take(np.argsort(errors, kind="stable"))
 
-    def _add(self, guesses: Guesses, looks: tuple[Look, ...]) -> None:
-        for look in looks:
-            if len(guesses.table):
-                guesses = self.compare(look).polish(guesses)
-                guesses = self._new(self._hopeful(guesses, look, bar=self._bar(look)), SAME_PLACE)
-        if len(guesses.table):
-            self.kept = self._hopeful(self.kept.beside(self.compare(THIRD).polish(guesses)), THIRD)
+    def _add(self, hypotheses: Hypotheses, levels: tuple[PyramidLevel, ...]) -> None:
+        for level in levels:
+            if len(hypotheses.table):
+                hypotheses = self.cost(level).align(hypotheses)
+                hypotheses = self._new(
+                    self._prune(hypotheses, level, bar=self._bar(level)), SAME_PLACE
+                )
+        if len(hypotheses.table):
+            self.kept = self._prune(
+                self.kept.concatenate(self.cost(MEDIUM).align(hypotheses)), MEDIUM
+            )
 
-    def _bar(self, look: Look) -> float:
+    def _bar(self, level: PyramidLevel) -> float:
         """The error of the best guess so far."""
-        return self.compare(look).errors(self.kept.table[:1])[0] if len(self.kept.table) else np.inf
+        return self.cost(level).errors(self.kept.table[:1])[0] if len(self.kept.table) else np.inf
 
-    def _hopeful(
-        self, guesses: Guesses, look: Look, apart: float = SAME_PLACE, bar: float = np.inf
-    ) -> Guesses:
+    def _prune(
+        self,
+        hypotheses: Hypotheses,
+        level: PyramidLevel,
+        apart: float = SAME_PLACE,
+        bar: float = np.inf,
+    ) -> Hypotheses:
         """Best first, without the hopeless and those that have run into a better one."""
-        guesses = guesses.at(np.argsort(guesses.errors, kind="stable"))
-        guesses = guesses.at(guesses.errors <= look.slack * min(bar, guesses.errors[0]))
-        count = max(FEWEST_KEPT, look.room // min(look.frames, len(self.frames)))
-        return guesses.at(np.flatnonzero(self.scales.apart(guesses.table, apart))[:count])
+        hypotheses = hypotheses.take(np.argsort(hypotheses.errors, kind="stable"))
+        hypotheses = hypotheses.take(
+            hypotheses.errors <= level.slack * min(bar, hypotheses.errors[0])
+        )
+        count = max(FEWEST_KEPT, level.room // min(level.frames, len(self.frames)))
+        return hypotheses.take(np.flatnonzero(self.scales.apart(hypotheses.table, apart))[:count])
 
-    def _new(self, guesses: Guesses, apart: float) -> Guesses:
-        gaps = self.scales.gaps(guesses.table, self.kept.table)
-        return guesses.at(gaps.min(1, initial=np.inf) >= apart)
-
-
-def contrast(frames: Tensor) -> Floats:
-    """uint8 (N, H, W, 3) → (N,): each frame's variance, on a scale of -1 to 1."""
-    return (frames[:, ::4, ::4] / 127.5).var((1, 2), correction=0).mean(1).cpu().numpy()
+    def _new(self, hypotheses: Hypotheses, apart: float) -> Hypotheses:
+        gaps = self.scales.gaps(hypotheses.table, self.kept.table)
+        return hypotheses.take(gaps.min(1, initial=np.inf) >= apart)

@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.odometry import Mask, Poses, Walks
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.se2 import SE2, Mask
 from worldclone.survey.localization.smoother import Clip
 from worldclone.survey.motion.contact_factors import keep_out
-from worldclone.survey.motion.contact_step import Physics
+from worldclone.survey.motion.contact_step import ContactModel
 from worldclone.survey.motion.linear import histories
-from worldclone.survey.photometric.align import Sketch
+from worldclone.survey.photometric.align import Preview
 
 # Lengths are in steps.
 SPACING = 0.14
@@ -26,7 +27,7 @@ GRID = (_TICKS + 1j * _TICKS[:, None]).flatten()
 NUDGES = np.array(list(product((0, -1, 1), repeat=3))) * (SPACING / 3, SPACING / 3, 0.03)
 """Of x, y and heading, about each of the best few places."""
 FEW = 3
-FORESEEN, GUESSED = 0.35, 0.8
+PREDICTED, GUESSED = 0.35, 0.8
 """A place this far from the one expected must fit e times better: going on, and going back."""
 FARTHEST = 1.5
 """Times that. No place beyond is tried."""
@@ -34,26 +35,28 @@ MOST_TRIED = 15
 """Frames in a row."""
 
 
-class Mender:
-    def __init__(self, sketch: Sketch, physics: Physics) -> None:
-        self.sketch, self.physics = sketch, physics
+class LocalSearch:
+    def __init__(self, preview: Preview, contact_model: ContactModel) -> None:
+        self.preview, self.contact_model = preview, contact_model
 
-    def ahead(self, table: Floats, walks: Walks) -> Floats:
-        """The pose (3,) that follows a walk's first poses (t, 3)."""
-        before, last = (Poses.of(table[[t]]) for t in (max(0, len(table) - 2), -1))
-        return self.physics.step(before, last, histories(walks)[[len(table)]]).table()[0]
+    def ahead(self, table: Floats, odometry: Odometry) -> Floats:
+        """The pose (3,) that follows a trajectory's first poses (t, 3)."""
+        before, last = (SE2.from_array(table[[t]]) for t in (max(0, len(table) - 2), -1))
+        return self.contact_model.step(before, last, histories(odometry)[[len(table)]]).to_array()[
+            0
+        ]
 
-    def mend(self, table: Floats, fitting: Mask, walks: Walks, clip: Clip) -> Floats:
+    def repair(self, table: Floats, fitting: Mask, odometry: Odometry, clip: Clip) -> Floats:
         """A path (C, 3), with its frames placed anew that are not `fitting` (C,)."""
-        table, targets, first = table.copy(), self.sketch.of(clip.frames), int(fitting.argmax())
-        turned = self.physics.inertia.coast(walks).heading
+        table, targets, first = table.copy(), self.preview.of(clip.frames), int(fitting.argmax())
+        turned = self.contact_model.motion.dead_reckon(odometry).heading
         for t in range(first)[::-1][:MOST_TRIED]:
             last, later = table[t + 1], table[min(t + 2, len(table) - 1)]
             expected = np.append(2 * last[:2] - later[:2], last[2] + turned[t] - turned[t + 1])
             table[t] = self._best(table[t], expected, GUESSED, targets[t], clip.usual[t])
         for t in range(first + 1, len(table)):
             if not fitting[t] and fitting[max(0, t - MOST_TRIED) : t].any():
-                expected, reach = self.ahead(table[:t], walks), FORESEEN if t > 1 else GUESSED
+                expected, reach = self.ahead(table[:t], odometry), PREDICTED if t > 1 else GUESSED
                 table[t] = self._best(table[t], expected, reach, targets[t], clip.usual[t])
         return table
 
@@ -63,14 +66,14 @@ class Mender:
         """(3,): near the `pose` as it was, or near the `expected` one."""
         centre = complex(*expected[:2])
         places = centre + GRID[np.abs(GRID) < FARTHEST * reach]
-        places = keep_out(places, self.physics.walls, self.physics.body.radius)
+        places = keep_out(places, self.contact_model.walls, self.contact_model.body.radius)
         places = places[np.unique((places * 2 / SPACING).round(), return_index=True)[1]]
-        options = np.vstack([pose, Poses(places, np.full(len(places), expected[2])).table()])
+        options = np.vstack([pose, SE2(places, np.full(len(places), expected[2])).to_array()])
         for finer in (False, True):
             if finer:
                 options = (options[:FEW, None] + NUDGES).reshape(-1, 3)
-            drawn = self.sketch.draw(torch.from_numpy(options).to(target))
+            drawn = self.preview.draw(torch.from_numpy(options).to(target))
             misfits = (drawn - target).square().mean((1, 2, 3)).cpu().numpy() / usual
-            surprises = np.abs(Poses.of(options).position - centre) / reach
+            surprises = np.abs(SE2.from_array(options).position - centre) / reach
             options = options[np.argsort(np.log(misfits + 0.5) + surprises**2, kind="stable")]
         return options[0]

@@ -1,7 +1,6 @@
-"""Finding the walker: stored views and the walls propose poses, and the decoder judges them."""
+"""Finding the agent: keyframes and the walls propose poses, and the renderer judges them."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,22 +8,22 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.scene.decoder import SceneDecoder
-from worldclone.survey.geometry.odometry import Complex, Mask, Poses
 from worldclone.survey.geometry.ransac import propose
-from worldclone.survey.localization.aliases import Twins
+from worldclone.survey.geometry.se2 import SE2, Complex, Mask
+from worldclone.survey.localization.aliases import AliasSearch
+from worldclone.survey.localization.database import ErrorBaseline, KeyframeDatabase
 from worldclone.survey.localization.hypotheses import (
-    CLOSE,
-    FINISH,
-    GLANCE,
+    BLURRED,
+    COARSE,
+    FINAL,
+    FINE,
     SAME_PLACE,
-    SECOND,
+    HypothesisPool,
     Scales,
-    Sieve,
-    contrast,
-    sketches_of,
+    pyramid_of,
 )
-from worldclone.survey.localization.template_search import Facades
-from worldclone.survey.photometric.align import Guesses
+from worldclone.survey.localization.template_search import TemplateSearch
+from worldclone.survey.photometric.align import Hypotheses
 
 MATCHES = 192
 """Shared among the frames of the context."""
@@ -37,8 +36,8 @@ SURE, FITTING = 1.8, 6.0
 SHARPNESS = 6
 """A place is less likely by this power of its error."""
 LAST_UPDATES = 8
-SLOPES_HOLD = 0.015
-"""After a move of fewer steps, another round of polish would end at the same pose."""
+CONVERGED = 0.015
+"""After a move of fewer steps, another round of alignment would end at the same pose."""
 CLOSE_UP = 0.4
 """Up to this share of the usual depth, a wall is known by its pattern."""
 CLOSE_UP_SPAN = 12
@@ -49,28 +48,7 @@ SCAN = np.append(
     np.linspace(-2.5, 2.5, 11)
     + 1j * np.array([[-2], [-1.5], [-1], [-0.5], [0.5], [1], [1.5], [2]]),
 )
-"""Offsets along and across a wall, as multiples of the bank's noise."""
-
-
-class Bank(NamedTuple):
-    features: Tensor  # (n, D)
-    poses: Floats  # (n, 3)
-    noise: float
-    """The usual distance between two views that look alike, in steps."""
-
-
-class Usual(NamedTuple):
-    """The decoder's median squared error on training frames."""
-
-    plain: float
-    per_contrast: float
-    """As a share of the frame's own variance: a busy picture is harder to draw."""
-
-    def error(self, frames: Tensor) -> float:
-        return float(np.median(self.errors(frames)))
-
-    def errors(self, frames: Tensor) -> Floats:
-        return np.maximum(self.plain, self.per_contrast * contrast(frames))
+"""Offsets along and across a wall, as multiples of the database's noise."""
 
 
 def confidence(errors: Floats, misfit: float) -> Floats:
@@ -79,126 +57,132 @@ def confidence(errors: Floats, misfit: float) -> Floats:
     return weights / weights.sum() / (1 + (misfit / FITTING) ** 4)
 
 
-class Locator:
-    def __init__(self, scene: SceneDecoder, bank: Bank, depth: float, usual: Usual) -> None:
-        self.scene, self.bank, self.usual = scene, bank, usual
-        self.scales = Scales(bank.noise, depth, usual.plain / 3)
-        self.norms = bank.features.square().sum(1)
-        self.sketches, self.twins = sketches_of(scene), Twins(scene, bank.noise / 3)
+class Relocalizer:
+    def __init__(
+        self, scene: SceneDecoder, database: KeyframeDatabase, depth: float, usual: ErrorBaseline
+    ) -> None:
+        self.scene, self.database, self.usual = scene, database, usual
+        self.scales = Scales(database.noise, depth, usual.plain / 3)
+        self.norms = database.features.square().sum(1)
+        self.pyramid, self.aliases = pyramid_of(scene), AliasSearch(scene, database.noise / 3)
 
     @cached_property
-    def facades(self) -> Facades:
-        ranges, _ = self._walls(Poses.of(self.bank.poses[:: 1 + len(self.bank.poses) // 2048]))
+    def templates(self) -> TemplateSearch:
+        ranges, _ = self._walls(
+            SE2.from_array(self.database.poses[:: 1 + len(self.database.poses) // 2048])
+        )
         farthest = CLOSE_UP * self.scales.depth
         nearest = max(float(np.quantile(ranges, 0.005)), farthest / CLOSE_UP_SPAN)
-        return Facades(self.scene, nearest, farthest)
+        return TemplateSearch(self.scene, nearest, farthest)
 
     def locate(
         self,
         frames: Tensor,
         features: Tensor,
-        local: Poses,
-        guess: Poses | None = None,
+        local: SE2,
+        guess: SE2 | None = None,
         rounds: int = 4,
-    ) -> tuple[Poses, Floats]:
+    ) -> tuple[SE2, Floats]:
         """Frames (C, H, W, 3) at `local` poses → the starts (K,) that they may be counted from,
         best first, and the confidence in each. It falls if they fit badly or fit elsewhere too.
 
-        A `guess` at the start that fits well spares the search. `rounds` bounds the last polish.
+        A `guess` at the start that fits well spares the search. `rounds` bounds the last alignment.
         """
-        _, fresh = np.unique(local.table().round(4), axis=0, return_index=True)
+        _, fresh = np.unique(local.to_array().round(4), axis=0, return_index=True)
         fresh.sort()
-        # Corrections turn about the middle of the walk, where they disturb each other least.
-        middle = Poses(local.position[fresh].mean(keepdims=True), np.zeros(1))
-        local = middle.inverse().then(local.at(fresh))
-        sieve = Sieve(self.sketches, self.scales, frames[fresh], local)
+        # Corrections turn about the middle of the trajectory, where they disturb each other least.
+        middle = SE2(local.position[fresh].mean(keepdims=True), np.zeros(1))
+        local = middle.inverse().compose(local.take(fresh))
+        pool = HypothesisPool(self.pyramid, self.scales, frames[fresh], local)
 
-        usual, found = self.usual.error(sieve.frames), None
+        usual, found = self.usual.error(pool.frames), None
         if guess is not None:
-            found = self.scales.guesses(guess.then(middle).table(), 0.1)
-            found = found._replace(errors=sieve.compare(CLOSE).errors(found.table))
+            found = self.scales.hypotheses(guess.compose(middle).to_array(), 0.1)
+            found = found._replace(errors=pool.cost(FINE).errors(found.table))
         if found is None or found.errors[0] > SURE * usual:
-            found = self._search(sieve, features[fresh], usual)
-        best = found.at(slice(1))
+            found = self._search(pool, features[fresh], usual)
+        best = found.take(slice(1))
         for _ in range(rounds):
-            before, best = best, sieve.compare(FINISH).polish(best, LAST_UPDATES)
-            if self.scales.gaps(best.table, before.table).item() < SLOPES_HOLD:
+            before, best = best, pool.cost(FINAL).align(best, LAST_UPDATES)
+            if self.scales.gaps(best.table, before.table).item() < CONVERGED:
                 break
-        starts = Poses.of(np.concatenate([best.table, found.table[1:]]))
-        return starts.then(middle.inverse()), confidence(found.errors, best.errors[0] / usual)
+        starts = SE2.from_array(np.concatenate([best.table, found.table[1:]]))
+        return starts.compose(middle.inverse()), confidence(found.errors, best.errors[0] / usual)
 
-    def look_alikes(self, frames: Tensor, poses: Poses) -> Poses:
+    def find_aliases(self, frames: Tensor, poses: SE2) -> SE2:
         """(K,): the rigid motions that carry these frames' poses to places that show the like."""
-        middle = Poses(poses.position.mean(keepdims=True), np.zeros(1))
-        sieve = Sieve(self.sketches, self.scales, frames, middle.inverse().then(poses))
-        sieve.add_known(middle.table())
-        sieve.add_many(self.twins.of(middle.table()[0], sieve.compare(SECOND)))
-        others = self.scales.gaps(sieve.kept.table, middle.table())[:, 0] > SAME_PLACE
-        return Poses.of(sieve.kept.table[others]).then(middle.inverse())
+        middle = SE2(poses.position.mean(keepdims=True), np.zeros(1))
+        pool = HypothesisPool(self.pyramid, self.scales, frames, middle.inverse().compose(poses))
+        pool.add_known(middle.to_array())
+        pool.add_many(self.aliases.of(middle.to_array()[0], pool.cost(COARSE)))
+        others = self.scales.gaps(pool.kept.table, middle.to_array())[:, 0] > SAME_PLACE
+        return SE2.from_array(pool.kept.table[others]).compose(middle.inverse())
 
-    def fits(self, frames: Tensor, poses: Poses) -> bool:
-        comparison = Sieve(self.sketches, self.scales, frames, poses).compare(CLOSE)
-        return bool(comparison.errors(np.zeros((1, 3)))[0] < FITTING * self.usual.error(frames))
+    def fits(self, frames: Tensor, poses: SE2) -> bool:
+        cost = HypothesisPool(self.pyramid, self.scales, frames, poses).cost(FINE)
+        return bool(cost.errors(np.zeros((1, 3)))[0] < FITTING * self.usual.error(frames))
 
-    def _search(self, sieve: Sieve, features: Tensor, usual: float) -> Guesses:
-        """The search widens while nothing fits well, and always ends with the look-alikes."""
-        local = sieve.local
+    def _search(self, pool: HypothesisPool, features: Tensor, usual: float) -> Hypotheses:
+        """The search widens while nothing fits well, and always ends with the aliases."""
+        local = pool.local
         proposals, strong = self._propose(features, local)
-        sieve.add_rough(proposals[strong])
-        if sieve.error > SURE * usual:
-            sieve.settle()
-        if sieve.error > SURE * usual:
+        pool.add_rough(proposals[strong])
+        if pool.error > SURE * usual:
+            pool.refine()
+        if pool.error > SURE * usual:
             # Frames of a near wall propose every wall like it, so the last try leaves them out.
-            tries = sieve.telling(FINISH), sieve.telling(GLANCE)
-            sieve.add_rough(
-                np.concatenate([self._propose(features[x], local.at(x))[0] for x in tries])
+            tries = pool.informative(FINAL), pool.informative(BLURRED)
+            pool.add_rough(
+                np.concatenate([self._propose(features[x], local.take(x))[0] for x in tries])
             )
         # The more frames there are, the less likely a wrong place fits them all fairly well.
         fair = min(SURE * np.sqrt(len(features)), FITTING) * usual
-        if sieve.error > fair:
-            some = sieve.telling(GLANCE)
-            own, other = self._matches(features[some], local.at(some), LONE_MATCHES // len(some))
-            sieve.add_rough(other.then(own.inverse()).table())
-            sieve.settle()
-        if sieve.error > fair:
-            self._scan(sieve)
+        if pool.error > fair:
+            some = pool.informative(BLURRED)
+            own, other = self._matches(features[some], local.take(some), LONE_MATCHES // len(some))
+            pool.add_rough(other.compose(own.inverse()).to_array())
+            pool.refine()
+        if pool.error > fair:
+            self._scan(pool)
 
-        ranges, _ = self._walls(Poses.of(sieve.kept.table[:1]).then(local))
-        nearest, lost = ranges.argmin(0, keepdims=True), sieve.error > FITTING * usual
+        ranges, _ = self._walls(SE2.from_array(pool.kept.table[:1]).compose(local))
+        nearest, lost = ranges.argmin(0, keepdims=True), pool.error > FITTING * usual
         if (ranges.min() if lost else ranges.max()) < CLOSE_UP * self.scales.depth:
-            views = Poses.of(self.facades.propose(sieve.frames[nearest[0]], PATTERN_MATCHES))
-            sieve.add_many(views.then(local.at(nearest).inverse()).table())
-        sieve.add_many(self.twins.of(sieve.kept.table[0], sieve.compare(SECOND)))
-        if sieve.error > FITTING * usual:
-            self._scan(sieve)
-        return sieve.finalists()
+            views = SE2.from_array(self.templates.propose(pool.frames[nearest[0]], PATTERN_MATCHES))
+            pool.add_many(views.compose(local.take(nearest).inverse()).to_array())
+        pool.add_many(self.aliases.of(pool.kept.table[0], pool.cost(COARSE)))
+        if pool.error > FITTING * usual:
+            self._scan(pool)
+        return pool.finalists()
 
-    def _scan(self, sieve: Sieve) -> None:
+    def _scan(self, pool: HypothesisPool) -> None:
         """Try about the best guess, and farther along the wall beside it: a repeating texture traps
-        the polishing near the true pose."""
-        best = sieve.kept.table[:1]
-        _, normal = self._walls(Poses.of(best).then(sieve.compare(GLANCE).local.at(slice(1))))
-        shifts = Poses(1j * normal * SCAN * self.bank.noise, np.zeros(len(SCAN)))
-        sieve.add_many(best + shifts.table())
+        the alignment near the true pose."""
+        best = pool.kept.table[:1]
+        _, normal = self._walls(
+            SE2.from_array(best).compose(pool.cost(BLURRED).local.take(slice(1)))
+        )
+        shifts = SE2(1j * normal * SCAN * self.database.noise, np.zeros(len(SCAN)))
+        pool.add_many(best + shifts.to_array())
 
-    def _propose(self, features: Tensor, local: Poses) -> tuple[Floats, Mask]:
+    def _propose(self, features: Tensor, local: SE2) -> tuple[Floats, Mask]:
         """Starts (K, 3), and which of them many matches support."""
         some = np.linspace(len(features) - 1, 0, min(len(features), 32)).astype(int)
-        own, other = self._matches(features[some], local.at(some), min(MATCHES // len(some), 64))
-        position, heading, support = propose(*own, *other, 2 * self.bank.noise)
-        return Poses(position, heading).table(), support >= WEAK_PROPOSAL * support[0]
+        own, other = self._matches(features[some], local.take(some), min(MATCHES // len(some), 64))
+        position, heading, support = propose(*own, *other, 2 * self.database.noise)
+        return SE2(position, heading).to_array(), support >= WEAK_PROPOSAL * support[0]
 
-    def _matches(self, features: Tensor, local: Poses, count: int) -> tuple[Poses, Poses]:
-        """Each frame's pose `count` times, and those of the stored views most like it."""
-        distances = torch.addmm(self.norms, features, self.bank.features.T, alpha=-2)
+    def _matches(self, features: Tensor, local: SE2, count: int) -> tuple[SE2, SE2]:
+        """Each frame's pose `count` times, and those of the keyframes most like it."""
+        distances = torch.addmm(self.norms, features, self.database.features.T, alpha=-2)
         nearest = distances.topk(min(count, len(self.norms)), largest=False).indices.cpu().numpy()
         frames = np.arange(len(nearest)).repeat(nearest.shape[1])
-        return local.at(frames), Poses.of(self.bank.poses[nearest.flatten()])
+        return local.take(frames), SE2.from_array(self.database.poses[nearest.flatten()])
 
-    def _walls(self, poses: Poses) -> tuple[Floats, Complex]:
+    def _walls(self, poses: SE2) -> tuple[Floats, Complex]:
         """The distance to the wall straight ahead of each pose, and the nearest one's normal."""
-        table = torch.from_numpy(poses.table()).to(self.norms)
-        _, _, hits = self.scene.cast(table, self.sketches[GLANCE.pixels].view)
+        table = torch.from_numpy(poses.to_array()).to(self.norms)
+        _, _, hits = self.scene.cast(table, self.pyramid[BLURRED.pixels].view)
         ranges = hits.depths[:, hits.depths.shape[1] // 2] * self.scene.reach
         normals = hits.normals[torch.arange(len(table)), hits.depths.argmin(1)]
         return ranges.cpu().numpy(), normals.cpu().numpy() @ np.array([1, 1j])

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.scene.decoder import SceneDecoder
-from worldclone.survey.geometry.odometry import Poses
+from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.localization.aliases import along_walls
 
 PATCH = 20
@@ -35,23 +35,23 @@ class Level(NamedTuple):
     pattern: Tensor  # (PATCH, L)
     strength: Tensor  # (L,) the norm of the patch about each column
     hues: Tensor  # (3, L)
-    feet: Poses
+    feet: SE2
     """(L,) each column's point, facing into its wall."""
 
 
-class Facades:
-    """The decoder's walls, for pictures taken from `nearest` to `farthest` steps away."""
+class TemplateSearch:
+    """The renderer's walls, for pictures taken from `nearest` to `farthest` steps away."""
 
     def __init__(self, scene: SceneDecoder, nearest: float, farthest: float) -> None:
         self.scene, optics = scene, scene.view().optics
         self.slopes = optics.slopes.cpu().numpy()
         middles = (optics.rays[1:] + optics.rays[:-1]) / 2 @ optics.mixing
-        self.spreads = (middles[:, -1] - middles[:, 0]).cpu().numpy() / 2
+        self.tan_half_fovs = (middles[:, -1] - middles[:, 0]).cpu().numpy() / 2
         position, ahead = scene.camera.place(scene.reach.new_zeros(1, 3))
         mount = torch.cat([position, torch.atan2(ahead[:, 1:], ahead[:, :1])], 1)
-        self.unmount = Poses.of(mount.cpu().numpy()).inverse()
+        self.unmount = SE2.from_array(mount.cpu().numpy()).inverse()
         # Where the texels lie on a wall at distance 1.
-        self.texel = 2 * self.spreads.min() / PATCH
+        self.texel = 2 * self.tan_half_fovs.min() / PATCH
         self.across = (np.arange(PATCH) - (PATCH - 1) / 2) * self.texel
         self.heights = np.linspace(self.slopes[0], self.slopes[-1], PATCH + 2)[1:-1]
         count = max(1, int(np.ceil(np.log(farthest / nearest) / np.log(LEVEL_RATIO))))
@@ -72,17 +72,17 @@ class Facades:
             peaks = alike == F.max_pool1d(alike[None], PATCH // 2 + 1, 1, PATCH // 4)[0]
             best, columns = alike.where(peaks, -torch.inf).topk(min(count, len(alike)))
             tried = matches[:, columns].argmax(0).cpu().numpy()
-            turned = level.feet.at(columns.cpu().numpy()).then(Poses(0j * tried, -slants[tried]))
-            cameras.append(turned.then(Poses(-level.distance * ranges[tried] + 0j, 0.0 * tried)))
+            turned = level.feet.take(columns.cpu().numpy()).compose(SE2(0j * tried, -slants[tried]))
+            cameras.append(turned.compose(SE2(-level.distance * ranges[tried] + 0j, 0.0 * tried)))
             scores.append(best.cpu().numpy())
-        table = np.concatenate([camera.then(self.unmount).table() for camera in cameras])
+        table = np.concatenate([camera.compose(self.unmount).to_array() for camera in cameras])
         return table[np.argsort(-np.concatenate(scores), kind="stable")[:count]]
 
     def _level(self, distance: float) -> Level:
         feet, column = along_walls(self.scene, self.texel * distance)
         starts = column % PATCH == 0
-        back = Poses(np.array([-distance * (1 - 1j * self.across[0])]), np.zeros(1))
-        poses = torch.from_numpy(feet.at(starts).then(back).then(self.unmount).table())
+        back = SE2(np.array([-distance * (1 - 1j * self.across[0])]), np.zeros(1))
+        poses = torch.from_numpy(feet.take(starts).compose(back).compose(self.unmount).to_array())
         frames = self.scene.frames(poses.to(self.scene.reach))
         tiles = self._unfold(frames, np.ones(1), np.zeros(1))[0][:, :, 0]
         strip = tiles[np.cumsum(starts) - 1, :, :, column % PATCH].permute(1, 2, 0)
@@ -99,7 +99,7 @@ class Facades:
         slopes = -self.heights[:, None] / depths
         y = np.interp(slopes, -self.slopes, np.linspace(-1, 1, len(self.slopes)), -2, 2)
         x = np.outer(np.cos(slants), self.across)[:, None] / depths
-        grid = np.stack([x / np.interp(slopes, -self.slopes, self.spreads), y], -1)
+        grid = np.stack([x / np.interp(slopes, -self.slopes, self.tan_half_fovs), y], -1)
         points = torch.from_numpy(grid).to(self.scene.reach)
         pictures, blur = frames.permute(0, 3, 1, 2).float(), frames.shape[2] // PATCH // 2
         pictures = F.avg_pool2d(pictures, 2 * blur + 1, 1, blur, count_include_pad=False)

@@ -1,4 +1,4 @@
-"""Finding a walker with momentum: each frame gets a pose of its own, tied by the inertia."""
+"""Finding an agent with momentum: each frame gets a pose of its own, tied by the motion prior."""
 
 import numpy as np
 import torch
@@ -6,106 +6,126 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY
-from worldclone.survey.geometry.odometry import Indices, Poses
-from worldclone.survey.localization.hypotheses import GLANCE
-from worldclone.survey.localization.local_search import Mender
-from worldclone.survey.localization.relocalizer import FITTING, SURE, Locator, confidence
-from worldclone.survey.localization.sequence_match import find_trails
-from worldclone.survey.localization.smoother import Clip, Paths, Refiner, holding
-from worldclone.survey.motion.contact_step import Physics
+from worldclone.survey.geometry.se2 import SE2, Indices
+from worldclone.survey.localization.hypotheses import BLURRED
+from worldclone.survey.localization.local_search import LocalSearch
+from worldclone.survey.localization.relocalizer import FITTING, SURE, Relocalizer, confidence
+from worldclone.survey.localization.sequence_match import match_sequences
+from worldclone.survey.localization.smoother import Clip, Paths, Smoother
+from worldclone.survey.motion.contact_step import ContactModel
+from worldclone.survey.optim.factors import pose_priors
 from worldclone.survey.photometric.wall_factors import view_depths
 
-TRAILS, SEEDS, MENDED = 4, 2, 5
-"""The most paths: through the stored views, from one frame that is searched for, and mended."""
+SEQUENCES, SEEDS, REPAIRED = 4, 2, 5
+"""The most paths: through the keyframes, from one frame that is searched for, and mended."""
 # The spreads of the refiner's rounds.
 BY_VIEWS = (0.5, 0.3, 0.15, 0.1)
 SORTING = (0.1, 0.07, 0.05)
-MENDING = (0.05, 0.04)
+REPAIRING = (0.05, 0.04)
 FINISHING = (0.04, 0.03, 0.02, 0.02)
 EXTENDING = (0.07, 0.03)
 VIEW_RADIANS = 0.08
 """The usual error of a view that looks alike."""
-HOPEFUL, RIVAL = 4.0, 1.5
+PRUNING_RATIO, RIVAL = 4.0, 1.5
 """A path with more than this many times the best one's error is not mended, or not finished."""
-TELLING_DEPTHS = (0.5, 3.0)
+INFORMATIVE_DEPTHS = (0.5, 3.0)
 """In steps. Between these, a frame counts by how far it sees."""
 LONGEST_SEEDED = 32
-"""In frames. A longer clip has enough stored views that are right."""
+"""In frames. A longer clip has enough keyframes that are right."""
 
 
-class Follower:
-    def __init__(self, locator: Locator, physics: Physics) -> None:
-        self.locator, self.bank = locator, locator.bank
-        self.refiner = Refiner(locator.scene, physics)
-        self.mender = Mender(locator.sketches[GLANCE.pixels], physics)
+class WindowTracker:
+    def __init__(self, relocalizer: Relocalizer, contact_model: ContactModel) -> None:
+        self.relocalizer, self.database = relocalizer, relocalizer.database
+        self.smoother = Smoother(relocalizer.scene, contact_model)
+        self.search = LocalSearch(relocalizer.pyramid[BLURRED.pixels], contact_model)
 
-    def locate(self, frames: Tensor, features: Tensor, actions: Indices) -> tuple[Poses, Floats]:
+    def locate(self, frames: Tensor, features: Tensor, actions: Indices) -> tuple[SE2, Floats]:
         """Frames (C, H, W, 3), actions (C-1,) → the paths (K, C) that they fit, best first, and the
         confidence in each."""
-        clip = Clip(actions, frames, self.locator.usual.errors(frames), self._weights(features))
-        found = self._with_twins(self._trails(clip, features), clip)
+        clip = Clip(actions, frames, self.relocalizer.usual.errors(frames), self._weights(features))
+        found = self._with_aliases(self._sequences(clip, features), clip)
         if found.misfit(clip) > SURE and len(frames) <= LONGEST_SEEDED:
             seeded = self._seeds(clip, features)
             if seeded.errors[0] < RIVAL * found.errors[0]:
-                found = found.beside(self._with_twins(seeded, clip))
-        rivals = Poses.of(found.best(RIVAL).table)
-        found = self.refiner.refine(rivals, clip, FINISHING).best(np.inf)
-        return Poses.of(found.table), confidence(found.errors, found.misfit(clip))
+                found = found.concatenate(self._with_aliases(seeded, clip))
+        rivals = SE2.from_array(found.best(RIVAL).table)
+        found = self.smoother.refine(rivals, clip, FINISHING).best(np.inf)
+        return SE2.from_array(found.table), confidence(found.errors, found.misfit(clip))
 
-    def extend(self, path: Poses, actions: Indices, frame: Tensor) -> tuple[Floats, bool]:
+    def extend(self, path: SE2, actions: Indices, frame: Tensor) -> tuple[Floats, bool]:
         """After the poses (t,) and their actions (t,), the pose (3,) of the next frame (H, W, 3),
         and whether it fits."""
-        known = path.at(slice(-HISTORY, None)).table()
-        usual = self.locator.usual.errors(frame[None])
+        known = path.take(slice(-HISTORY, None)).to_array()
+        usual = self.relocalizer.usual.errors(frame[None])
         clip = Clip(actions[-HISTORY:], frame[None], usual, np.ones(1))
-        table = np.vstack([known, self.mender.ahead(known, self.refiner.walks(clip.actions))])
-        found = self.refiner.refine(Poses.of(table[None]), clip, EXTENDING)
+        table = np.vstack([known, self.search.ahead(known, self.smoother.odometry(clip.actions))])
+        found = self.smoother.refine(SE2.from_array(table[None]), clip, EXTENDING)
         return found.table[0, -1], found.misfit(clip) < FITTING
 
     def _weights(self, features: Tensor) -> Floats:
-        """A near wall tells little: it has twins, and the one that is drawn best would win."""
-        alike = self.bank.poses[torch.cdist(features, self.bank.features).argmin(1).cpu().numpy()]
-        depths = view_depths(self.locator.scene, self.mender.sketch.view, alike)
-        weights = depths.clip(*TELLING_DEPTHS)
+        """A near wall tells little: it has aliases, and the one that is drawn best would win."""
+        alike = self.database.poses[
+            torch.cdist(features, self.database.features).argmin(1).cpu().numpy()
+        ]
+        depths = view_depths(self.relocalizer.scene, self.search.preview.view, alike)
+        weights = depths.clip(*INFORMATIVE_DEPTHS)
         return weights / weights.sum()
 
-    def _trails(self, clip: Clip, features: Tensor) -> Paths:
-        free = self.refiner.inertia.coast(self.refiner.walks(clip.actions))
-        trails, anchors = find_trails(features, self.bank, free, TRAILS)
-        views, spreads = trails, np.array([self.bank.noise, self.bank.noise, VIEW_RADIANS])
-        for spread in BY_VIEWS:
-            gaps = trails.gap_to(views)
-            weights = (anchors + 0.002)[..., None] / (spreads**2 + gaps**2 / 3)
-            trails, _ = self.refiner.solve(trails, clip.actions, holding(gaps, weights), spread)
-        return self.refiner.refine(trails, clip, SORTING).best(HOPEFUL)
+    def _sequences(self, clip: Clip, features: Tensor) -> Paths:
+        free = self.smoother.motion.dead_reckon(self.smoother.odometry(clip.actions))
+        sequences, anchors = match_sequences(features, self.database, free, SEQUENCES)
+        views, sigmas = (
+            sequences,
+            np.array([self.database.noise, self.database.noise, VIEW_RADIANS]),
+        )
+        for sigma in BY_VIEWS:
+            gaps = sequences.delta_to(views)
+            weights = (anchors + 0.002)[..., None] / (sigmas**2 + gaps**2 / 3)
+            sequences, _ = self.smoother.solve(
+                sequences, clip.actions, pose_priors(gaps, weights), sigma
+            )
+        return self.smoother.refine(sequences, clip, SORTING).best(PRUNING_RATIO)
 
     def _seeds(self, clip: Clip, features: Tensor) -> Paths:
-        """Paths that grow from the most telling frame, which the locator searches for by itself."""
+        """Paths that grow from the most informative frame, which the relocalizer searches for by
+        itself."""
         times = np.arange(len(features))
-        walks, rest = self.refiner.walks(clip.actions), Poses(np.zeros(1, complex), np.zeros(1))
+        odometry, rest = (
+            self.smoother.odometry(clip.actions),
+            SE2(np.zeros(1, complex), np.zeros(1)),
+        )
         t = (clip.weights * clip.usual).argmax()
-        places, _ = self.locator.locate(clip.frames[t, None], features[t, None], rest, rounds=0)
+        places, _ = self.relocalizer.locate(clip.frames[t, None], features[t, None], rest, rounds=0)
         tables = [
-            self.mender.mend(np.tile(place, (len(times), 1)), times == t, walks, clip)
-            for place in places.table()[:SEEDS]
+            self.search.repair(np.tile(place, (len(times), 1)), times == t, odometry, clip)
+            for place in places.to_array()[:SEEDS]
         ]
-        return self.refiner.refine(Poses.of(np.stack(tables)), clip, MENDING).best(HOPEFUL)
+        return self.smoother.refine(SE2.from_array(np.stack(tables)), clip, REPAIRING).best(
+            PRUNING_RATIO
+        )
 
-    def _with_twins(self, paths: Paths, clip: Clip) -> Paths:
-        """Add the best path's twins, and place anew the frames that a path does not fit. Those are
-        often the only ones that tell the twins apart."""
-        best, fitting = Poses.of(paths.table[0]), paths.fitting()[0]
-        moves = self.locator.look_alikes(clip.frames[fitting], best.at(fitting))
+    def _with_aliases(self, paths: Paths, clip: Clip) -> Paths:
+        """Add the best path's aliases, and place anew the frames that a path does not fit. Those
+        are often the only ones that tell the aliases apart."""
+        best, fitting = SE2.from_array(paths.table[0]), paths.fitting()[0]
+        moves = self.relocalizer.find_aliases(clip.frames[fitting], best.take(fitting))
         if len(moves.heading):
-            twins = self.refiner.refine(moves.at(np.s_[:, None]).then(best), clip, MENDING)
-            paths = paths.beside(twins).best(HOPEFUL)
-        tries = [*zip(paths.table[:MENDED], paths.fitting(), strict=False)]
+            aliases = self.smoother.refine(
+                moves.take(np.s_[:, None]).compose(best), clip, REPAIRING
+            )
+            paths = paths.concatenate(aliases).best(PRUNING_RATIO)
+        tries = [*zip(paths.table[:REPAIRED], paths.fitting(), strict=False)]
         if len(clip.frames) <= LONGEST_SEEDED:
             # A near wall fits one period off as well, so the best path is also led on from the
             # frames that see farther.
             tries.append((tries[0][0], tries[0][1] & (clip.weights > clip.weights.max() / 2)))
-        walks = self.refiner.walks(clip.actions)
-        mended = [self.mender.mend(*each, walks, clip) for each in tries if 0 < each[1].mean() < 1]
-        if mended:
-            paths = paths.beside(self.refiner.refine(Poses.of(np.stack(mended)), clip, MENDING))
-        return paths.best(HOPEFUL)
+        odometry = self.smoother.odometry(clip.actions)
+        repaired = [
+            self.search.repair(*each, odometry, clip) for each in tries if 0 < each[1].mean() < 1
+        ]
+        if repaired:
+            paths = paths.concatenate(
+                self.smoother.refine(SE2.from_array(np.stack(repaired)), clip, REPAIRING)
+            )
+        return paths.best(PRUNING_RATIO)

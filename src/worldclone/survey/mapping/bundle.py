@@ -1,4 +1,4 @@
-"""One round of tracking: it moves all poses and walls at once, and learns the walker's physics."""
+"""One round of tracking: it moves all poses and walls at once, and learns the agent's physics."""
 
 from typing import NamedTuple
 
@@ -8,36 +8,35 @@ from scipy.ndimage import median_filter
 
 from worldclone import progress
 from worldclone.data.protocol import FAITHFUL_SHARE, RUNNING_FRAMES
-from worldclone.survey.geometry.odometry import Poses
-from worldclone.survey.initialization.initializer import require_placed
-from worldclone.survey.mapping.deformation import Warp
-from worldclone.survey.mapping.reconstruction import Draft
+from worldclone.survey.errors import require_registered
+from worldclone.survey.geometry.se2 import SE2
+from worldclone.survey.mapping.deformation import DeformationGrid
+from worldclone.survey.mapping.reconstruction import Reconstruction
 from worldclone.survey.mapping.replay import replayed
-from worldclone.survey.mapping.schur import adjust
-from worldclone.survey.mapping.walls import (
-    bend,
-)
-from worldclone.survey.motion.contact_factors import Body, Contacts, corners_of
-from worldclone.survey.motion.contact_step import Physics
-from worldclone.survey.motion.linear import Gauge, Inertia
-from worldclone.survey.motion.prior import Chain, Fixes, Jolts, bounded
+from worldclone.survey.mapping.schur import bundle_step
+from worldclone.survey.mapping.walls import deform
+from worldclone.survey.motion.contact_factors import BodyParams, ContactFactors, corners_of
+from worldclone.survey.motion.contact_step import ContactModel
+from worldclone.survey.motion.linear import Gauge, LinearMotionModel
+from worldclone.survey.motion.prior import MotionPrior, ProcessNoise
+from worldclone.survey.optim.factors import UnaryFactors, bounded
 from worldclone.survey.photometric.wall_factors import (
     CLEAR_VIEW,
-    Sightings,
-    probes_at,
-    sightings,
-    strip_fixes,
+    WallFactors,
+    deltas_at,
+    strip_factors,
     view_depths,
+    wall_factors,
 )
 
 ROWS = 8
 PIECE_FRAMES = 128
-SPREADS = (0.25, 0.025)
+STEP_SIGMAS = (0.25, 0.025)
 """Of a free stride, in the first round and in the last ones."""
 TIGHTENING = 0.8
-CARRY_ROUNDS = 3
+RETENTION_ROUNDS = 3
 """The carry is fitted only after these."""
-BENDS = 2
+DEFORMATIONS = 2
 """In each round."""
 SOFTENING = 0.7
 """Noise in a picture's slopes passes for information, which would make every move too short."""
@@ -45,149 +44,213 @@ FRICTION_GAIN = 1.6
 """Poses at a wall mostly echo the friction that they were found with, so its change is raised."""
 LOOSELY = np.array([0.3, 0.3, 0.1])
 """Steps that may differ this much from those found leave the poses to the pictures."""
-TEAR = 2.0
-"""A jolt of more steps than this is no wall's doing."""
+DISCONTINUITY = 2.0
+"""A motion residual of more steps than this is no wall's doing."""
 
 
-class Manner(NamedTuple):
+class RoundConfig(NamedTuple):
     """Of one round."""
 
     detailed: bool
     rows: int
-    probe: float
+    delta: float
     """The turn over which slopes are taken."""
-    bending: bool = True
-    squaring: bool = True
+    deforming: bool = True
+    manhattan: bool = True
     replaying: bool = True
 
 
-# Until the walls are about right, inertia would push through those that it does not know of.
-ROUGH = Manner(False, ROWS, 0.03, bending=False, squaring=False)
-FLAT = Manner(False, ROWS, 0.03)
-TEXTURED = Manner(True, ROWS, 0.02)
+# Until the walls are about right, the motion prior would push through those that are missing.
+ROUGH = RoundConfig(False, ROWS, 0.03, deforming=False, manhattan=False)
+FLAT = RoundConfig(False, ROWS, 0.03)
+TEXTURED = RoundConfig(True, ROWS, 0.02)
 # The pictures have the last word.
-FINE = Manner(True, 2 * ROWS, 0.01, squaring=False, replaying=False)
+FINISHING = RoundConfig(True, 2 * ROWS, 0.01, manhattan=False, replaying=False)
 
 
-def measure_body(draft: Draft) -> None:
+def measure_body(reconstruction: Reconstruction) -> None:
     """For poses that are known."""
-    assert draft.inertia is not None
-    jolts, walls = draft.inertia.jolts(draft.walks, draft.poses), corners_of(draft.scene)
-    distances = Contacts(draft.poses, jolts, walls, Body()).distances[:, 0]
-    hit = np.hypot(jolts[:, 0], jolts[:, 1]) > 0.1
+    assert reconstruction.motion is not None
+    residuals, walls = (
+        reconstruction.motion.residuals(reconstruction.odometry, reconstruction.poses),
+        corners_of(reconstruction.scene),
+    )
+    distances = ContactFactors(reconstruction.poses, residuals, walls, BodyParams()).distances[:, 0]
+    hit = np.hypot(residuals[:, 0], residuals[:, 1]) > 0.1
     radius = float(np.median(np.append(distances[hit], distances.min())))
-    contacts = Contacts(draft.poses, jolts, walls, Body(radius))
-    draft.body = Body(radius, *contacts.friction(jolts, np.ones(len(jolts))))
+    contacts = ContactFactors(reconstruction.poses, residuals, walls, BodyParams(radius))
+    reconstruction.body = BodyParams(
+        radius, *contacts.fit_friction(residuals, np.ones(len(residuals)))
+    )
 
 
-class Tracker:
-    def __init__(self, draft: Draft) -> None:
-        self.draft, self.rounds, self.errors = draft, 0, np.zeros(0)
-
-    @property
-    def inertia(self) -> Inertia:
-        assert self.draft.inertia is not None
-        return self.draft.inertia
+class BundleAdjuster:
+    def __init__(self, reconstruction: Reconstruction) -> None:
+        self.reconstruction, self.rounds, self.errors = reconstruction, 0, np.zeros(0)
 
     @property
-    def spread(self) -> float:
-        return max(SPREADS[0] * TIGHTENING**self.rounds, SPREADS[1])
+    def motion(self) -> LinearMotionModel:
+        assert self.reconstruction.motion is not None
+        return self.reconstruction.motion
+
+    @property
+    def sigma(self) -> float:
+        return max(STEP_SIGMAS[0] * TIGHTENING**self.rounds, STEP_SIGMAS[1])
 
     @torch.no_grad()
-    def round(self, manner: Manner) -> None:
-        draft, seen = self.draft, self._look(manner)
-        self._learn(seen.fixes.summed(seen.frames, len(draft.walks)), manner.detailed)
-        contacts, walls = self._contacts(), corners_of(draft.scene)
-        seen = Sightings.join([seen, contacts.sightings(self.spread)])
-        change, moves = adjust(self._chain(contacts), seen, walls, manner.squaring)
-        draft.poses = draft.poses.moved(bounded(change))
+    def round(self, config: RoundConfig) -> None:
+        reconstruction, seen = self.reconstruction, self._observe(config)
+        self._learn(seen.factors.summed(seen.frames, len(reconstruction.odometry)), config.detailed)
+        contacts, walls = self._contacts(), corners_of(reconstruction.scene)
+        seen = WallFactors.join([seen, contacts.wall_factors(self.sigma)])
+        change, moves = bundle_step(self._prior(contacts), seen, walls, config.manhattan)
+        reconstruction.poses = reconstruction.poses.retract(bounded(change))
         corners = torch.view_as_real(torch.from_numpy(walls[0] + moves))
-        draft.scene.walls.carry_to(corners.float().to(draft.device) / draft.scene.reach)
-        self._regauge(self.inertia.gauge(draft.walks))
-        for _ in range(BENDS * manner.bending):
-            chain = self._chain(self._contacts())
-            bend(draft, Warp.of(chain, draft.poses.position, draft.scene.reach.item()))
-        if manner.replaying and self.rounds >= CARRY_ROUNDS:
+        reconstruction.scene.walls.carry_to(
+            corners.float().to(reconstruction.device) / reconstruction.scene.reach
+        )
+        self._regauge(self.motion.gauge(reconstruction.odometry))
+        for _ in range(DEFORMATIONS * config.deforming):
+            prior = self._prior(self._contacts())
+            deform(
+                reconstruction,
+                DeformationGrid.of(
+                    prior, reconstruction.poses.position, reconstruction.scene.reach.item()
+                ),
+            )
+        if config.replaying and self.rounds >= RETENTION_ROUNDS:
             self._replay()
         self.rounds += 1
 
-    def drop_strays(self) -> None:
-        """Cut out the stretches that are not drawn faithfully, and cut legs where torn."""
-        draft, slots = self.draft, self.draft.slots()
-        variance = draft.target(draft.slots(1000), draft.view(ROWS)).var(2).mean().item()
-        errors = np.interp(np.arange(len(draft.walks)), draft.frames_in(slots), self.errors)
-        jolts = Poses.of(self.inertia.jolts(draft.walks, draft.poses))
-        torn = (np.abs(jolts.position) > TEAR) | (np.abs(jolts.heading) > TEAR / 4)
-        draft.cut(median_filter(errors, RUNNING_FRAMES) < FAITHFUL_SHARE * variance, torn)
-        require_placed(float(draft.usable().mean()))
+    def drop_outliers(self) -> None:
+        """Cut out the stretches that are not drawn faithfully, and cut segments where broken."""
+        reconstruction, keyframes = self.reconstruction, self.reconstruction.keyframes()
+        variance = (
+            reconstruction.target(reconstruction.keyframes(1000), reconstruction.view(ROWS))
+            .var(2)
+            .mean()
+            .item()
+        )
+        errors = np.interp(
+            np.arange(len(reconstruction.odometry)),
+            reconstruction.frames_in(keyframes),
+            self.errors,
+        )
+        residuals = SE2.from_array(
+            self.motion.residuals(reconstruction.odometry, reconstruction.poses)
+        )
+        broken = (np.abs(residuals.position) > DISCONTINUITY) | (
+            np.abs(residuals.heading) > DISCONTINUITY / 4
+        )
+        reconstruction.cut(
+            median_filter(errors, RUNNING_FRAMES) < FAITHFUL_SHARE * variance, broken
+        )
+        require_registered(float(reconstruction.usable().mean()))
 
-    def _look(self, manner: Manner) -> Sightings:
-        draft, parts, errors = self.draft, [], []
+    def _observe(self, config: RoundConfig) -> WallFactors:
+        reconstruction, parts, errors = self.reconstruction, [], []
         # Other rows in each round, by the golden ratio.
-        view = draft.view(manner.rows, (0.5 + 0.618 * self.rounds) % 1)
-        draw = draft.scene.drawing(view, manner.detailed)
-        for slots in progress.track(
-            draft.slots().split(PIECE_FRAMES), f"tracking {self.rounds + 1}"
+        view = reconstruction.view(config.rows, (0.5 + 0.618 * self.rounds) % 1)
+        draw = reconstruction.scene.drawing(view, config.detailed)
+        for keyframes in progress.track(
+            reconstruction.keyframes().split(PIECE_FRAMES), f"tracking {self.rounds + 1}"
         ):
-            frames = draft.frames_in(slots)
-            poses, target = draft.poses.at(frames).table(), draft.target(slots, view)
-            probes = probes_at(draft.scene, view, poses, manner.probe)
-            fixes, error = strip_fixes(draw, target.permute(2, 0, 1, 3), poses, probes)
-            fixes = fixes._replace(information=SOFTENING * fixes.information)
-            parts.append(sightings(draft.scene, view, frames, poses, fixes))
+            frames = reconstruction.frames_in(keyframes)
+            poses, target = (
+                reconstruction.poses.take(frames).to_array(),
+                reconstruction.target(keyframes, view),
+            )
+            deltas = deltas_at(reconstruction.scene, view, poses, config.delta)
+            factors, error = strip_factors(draw, target.permute(2, 0, 1, 3), poses, deltas)
+            factors = factors._replace(information=SOFTENING * factors.information)
+            parts.append(wall_factors(reconstruction.scene, view, frames, poses, factors))
             errors.append(error)
         self.errors = np.concatenate(errors)
-        return Sightings.join(parts)
+        return WallFactors.join(parts)
 
     def _replay(self) -> None:
-        draft, view = self.draft, self.draft.view(1)
-        clear = view_depths(draft.scene, view, draft.poses.table()) > CLEAR_VIEW
-        physics = Physics(self.inertia, corners_of(draft.scene), draft.body)
-        draft.poses = replayed(draft.walks, draft.poses, clear, physics)
+        reconstruction, view = self.reconstruction, self.reconstruction.view(1)
+        clear = (
+            view_depths(reconstruction.scene, view, reconstruction.poses.to_array()) > CLEAR_VIEW
+        )
+        contact_model = ContactModel(
+            self.motion, corners_of(reconstruction.scene), reconstruction.body
+        )
+        reconstruction.poses = replayed(
+            reconstruction.odometry, reconstruction.poses, clear, contact_model
+        )
 
-    def _learn(self, pictures: Fixes, detailed: bool) -> None:
-        """Fit the body and the inertia.
+    def _learn(self, pictures: UnaryFactors, detailed: bool) -> None:
+        """Fit the body and the motion prior.
 
         Both follow the poses that the pictures alone would choose. Smoothed ones would echo them.
         """
-        draft, walks, contacts = self.draft, self.draft.walks, self._contacts()
-        loosely = Jolts(np.diag(LOOSELY**2), self.inertia.jolts(walks, draft.poses))
-        shown = draft.poses.moved(Chain(walks, draft.poses, self.inertia, loosely).solve(pictures))
-        jolts = self.inertia.jolts(walks, shown)
+        reconstruction, odometry, contacts = (
+            self.reconstruction,
+            self.reconstruction.odometry,
+            self._contacts(),
+        )
+        loosely = ProcessNoise(
+            np.diag(LOOSELY**2), self.motion.residuals(odometry, reconstruction.poses)
+        )
+        shown = reconstruction.poses.retract(
+            MotionPrior(odometry, reconstruction.poses, self.motion, loosely).solve(pictures)
+        )
+        residuals = self.motion.residuals(odometry, shown)
         # A radian counts as four steps.
-        doubts = np.linalg.inv(pictures.information + np.diag([4, 4, 40])).diagonal(0, 1, 2)
-        doubts, squares = (np.add.reduceat(x * (1, 1, 16), [0, 2], 1) for x in (doubts, jolts**2))
-        doubts = doubts + np.roll(doubts, 1, 0) + np.roll(doubts, 2, 0) / 2 + 1e-3
-        radius = contacts.radius(pictures) if self.rounds else draft.body.radius
-        before = np.array(draft.body[1:])
-        change = contacts.friction(jolts, 1 / doubts[:, 0]) - before
-        grip, twist = before + change * (FRICTION_GAIN if detailed else 1)
-        draft.body = Body(radius, float(np.clip(grip, 0, 1)), float(twist))
+        variances = np.linalg.inv(pictures.information + np.diag([4, 4, 40])).diagonal(0, 1, 2)
+        variances, squares = (
+            np.add.reduceat(x * (1, 1, 16), [0, 2], 1) for x in (variances, residuals**2)
+        )
+        variances = variances + np.roll(variances, 1, 0) + np.roll(variances, 2, 0) / 2 + 1e-3
+        radius = contacts.fit_radius(pictures) if self.rounds else reconstruction.body.radius
+        before = np.array(reconstruction.body[1:])
+        change = contacts.fit_friction(residuals, 1 / variances[:, 0]) - before
+        friction, yaw_coupling = before + change * (FRICTION_GAIN if detailed else 1)
+        reconstruction.body = BodyParams(
+            radius, float(np.clip(friction, 0, 1)), float(yaw_coupling)
+        )
 
-        free = contacts.freedom(self.spread)
-        untwisted = free + (1 - free) / (1 + (draft.body.twist / 0.02) ** 4)
-        weights = np.column_stack([free * np.roll(free, 1), untwisted]) / (doubts + squares)
-        carry = self.inertia.carry if self.rounds < CARRY_ROUNDS else draft.poses.steps()
-        fitted = Inertia.fit(walks, shown.steps(), weights, carry)
-        draft.inertia = fitted.evened(walks, shown, untwisted)
+        free = contacts.free_probability(self.sigma)
+        uncoupled = free + (1 - free) / (1 + (reconstruction.body.yaw_coupling / 0.02) ** 4)
+        weights = np.column_stack([free * np.roll(free, 1), uncoupled]) / (variances + squares)
+        retention = (
+            self.motion.retention
+            if self.rounds < RETENTION_ROUNDS
+            else reconstruction.poses.increments()
+        )
+        fitted = LinearMotionModel.fit(odometry, shown.increments(), weights, retention)
+        reconstruction.motion = fitted.debiased(odometry, shown, uncoupled)
 
-    def _chain(self, contacts: Contacts) -> Chain:
-        draft = self.draft
-        return Chain(draft.walks, draft.poses, self.inertia, contacts.expected(self.spread))
+    def _prior(self, contacts: ContactFactors) -> MotionPrior:
+        reconstruction = self.reconstruction
+        return MotionPrior(
+            reconstruction.odometry,
+            reconstruction.poses,
+            self.motion,
+            contacts.process_noise(self.sigma),
+        )
 
-    def _contacts(self) -> Contacts:
-        draft = self.draft
-        jolts = self.inertia.jolts(draft.walks, draft.poses)
-        return Contacts(draft.poses, jolts, corners_of(draft.scene), draft.body)
+    def _contacts(self) -> ContactFactors:
+        reconstruction = self.reconstruction
+        residuals = self.motion.residuals(reconstruction.odometry, reconstruction.poses)
+        return ContactFactors(
+            reconstruction.poses, residuals, corners_of(reconstruction.scene), reconstruction.body
+        )
 
     def _regauge(self, gauge: Gauge) -> None:
-        """Keep the decoder's pictures as they are."""
-        draft, camera = self.draft, self.draft.scene.camera
-        draft.poses, draft.inertia = gauge(draft.poses), self.inertia.under(gauge, draft.walks)
-        draft.motions = self.inertia.steady()
-        mount = Poses.of(np.array([[*camera.offset.tolist(), camera.yaw.item()]]))
-        ahead, left, yaw = gauge.shift.inverse().then(mount).table()[0]
+        """Keep the renderer's pictures as they are."""
+        reconstruction, camera = self.reconstruction, self.reconstruction.scene.camera
+        reconstruction.poses, reconstruction.motion = (
+            gauge(reconstruction.poses),
+            self.motion.under(gauge, reconstruction.odometry),
+        )
+        reconstruction.motions = self.motion.steady()
+        mount = SE2.from_array(np.array([[*camera.offset.tolist(), camera.yaw.item()]]))
+        ahead, left, yaw = gauge.shift.inverse().compose(mount).to_array()[0]
         camera.offset.copy_(torch.tensor([ahead, left], dtype=torch.float32) / gauge.unit)
         camera.yaw.fill_(yaw)
-        draft.scene.reach.div_(gauge.unit)
-        draft.body = draft.body._replace(radius=draft.body.radius / gauge.unit)
+        reconstruction.scene.reach.div_(gauge.unit)
+        reconstruction.body = reconstruction.body._replace(
+            radius=reconstruction.body.radius / gauge.unit
+        )

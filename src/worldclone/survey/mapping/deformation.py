@@ -1,6 +1,6 @@
-"""Unbending a map by the walker's inertia alone.
+"""Unbending a map by the motion prior alone.
 
-A decoder learns to draw a bent map almost as well as a true one, and its pictures then hold the
+A renderer learns to draw a bent map almost as well as a true one, and its pictures then hold the
 poses where they are. So pictures say where a frame lies on the map, and only the steps between
 frames say what shape the map has.
 """
@@ -12,18 +12,18 @@ from scipy.sparse import csr_array, diags_array, eye_array, kron
 from scipy.sparse.linalg import spsolve
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.odometry import Complex
-from worldclone.survey.motion.prior import Chain
+from worldclone.survey.geometry.se2 import Complex
+from worldclone.survey.motion.prior import MotionPrior
 
 NODE_STEPS, MOST_NODES = 2.0, 40
 """The warp's grid: its spacing, and its nodes along a side."""
-STIFFNESS = (1.0, 100.0, 3000.0)
+SMOOTHNESS = (1.0, 100.0, 3000.0)
 """Against a node's move, and against its first and second differences from node to node."""
-LEVER = 4.0
+ROTATION_WEIGHT = 4.0
 """A radian counts as this many steps."""
 
 
-class Warp(NamedTuple):
+class DeformationGrid(NamedTuple):
     """A smooth change of x, y and heading over a map from -reach to reach."""
 
     reach: float
@@ -31,18 +31,20 @@ class Warp(NamedTuple):
     """(side², 3)."""
 
     @staticmethod
-    def of(chain: Chain, places: Complex, reach: float) -> "Warp":
+    def of(prior: MotionPrior, places: Complex, reach: float) -> "DeformationGrid":
         """The one that best explains the steps between the chain's `places` (N,)."""
         side = int(np.clip(2 * reach / NODE_STEPS + 1, 3, MOST_NODES))
         basis = kron(_basis(places, reach, side), eye_array(3), "csr")
-        normal = basis.T @ (chain.matrix() @ basis)
+        normal = basis.T @ (prior.matrix() @ basis)
         differences = eye_array(side, format="csr")
-        for stiffness in STIFFNESS:
+        for weight in SMOOTHNESS:
             along = differences.T @ differences
             both = kron(along, eye_array(side)) + kron(eye_array(side), along)
-            normal += stiffness * kron(both, diags_array([1, 1, LEVER**2], dtype=float))
+            normal += weight * kron(both, diags_array([1, 1, ROTATION_WEIGHT**2], dtype=float))
             differences = differences[1:] - differences[:-1]
-        return Warp(reach, spsolve(normal.tocsc(), basis.T @ chain.pulls.flatten()).reshape(-1, 3))
+        return DeformationGrid(
+            reach, spsolve(normal.tocsc(), basis.T @ prior.rhs.flatten()).reshape(-1, 3)
+        )
 
     def __call__(self, places: Complex) -> Floats:
         """(n,) → (n, 3)."""

@@ -1,4 +1,4 @@
-"""Standing the decoder's walls, for its training to move."""
+"""Standing the renderer's walls, for its training to move."""
 
 import numpy as np
 import torch
@@ -6,45 +6,51 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldclone.models.scene.decoder import SceneDecoder
-from worldclone.survey.geometry.odometry import Poses
 from worldclone.survey.geometry.polygons import (
     Rings,
     signed_area,
     simplify,
-    walked_area,
+    visited_area,
     wall_direction,
 )
-from worldclone.survey.mapping.deformation import Warp
-from worldclone.survey.mapping.reconstruction import Draft
+from worldclone.survey.geometry.se2 import SE2
+from worldclone.survey.mapping.deformation import DeformationGrid
+from worldclone.survey.mapping.reconstruction import Reconstruction
 
 WALL_TOLERANCE = 0.008
 """In map units."""
 MAP_MARGIN = 1.15
-"""The map is this much wider than the walked area, to hold the walls."""
+"""The map is this much wider than the visited area, to hold the walls."""
 FIRST_RETREAT = 0.3
 """In steps."""
 
 
 @torch.no_grad()
-def square_up(draft: Draft, tolerance: float = WALL_TOLERANCE) -> None:
-    """Centre the map, turn its walls along the axes, and stand them round the walked area."""
-    reached, refused = draft.contacts()
-    turn = -wall_direction(simplify(rings := walked_area(reached, refused), 0.5) or rings)
+def align_axes(reconstruction: Reconstruction, tolerance: float = WALL_TOLERANCE) -> None:
+    """Centre the map, turn its walls along the axes, and stand them round the visited area."""
+    reached, blocked = reconstruction.boundary_points()
+    turn = -wall_direction(simplify(rings := visited_area(reached, blocked), 0.5) or rings)
     turned = reached @ np.array([1, 1j]) * np.exp(1j * turn)
     low, high = (complex(f(turned.real), f(turned.imag)) for f in (np.min, np.max))
-    draft.poses = Poses(np.array([-(low + high) / 2]), np.array([turn])).then(draft.poses)
+    reconstruction.poses = SE2(np.array([-(low + high) / 2]), np.array([turn])).compose(
+        reconstruction.poses
+    )
     reach = max((high - low).real, (high - low).imag) / 2 * MAP_MARGIN + 2
-    draft.scene.reach.fill_(reach)
-    enclose(draft, FIRST_RETREAT, tolerance)
-    draft.scene.log_heights.fill_(np.log(draft.depth() / reach) - 1)
+    reconstruction.scene.reach.fill_(reach)
+    enclose(reconstruction, FIRST_RETREAT, tolerance)
+    reconstruction.scene.log_heights.fill_(np.log(reconstruction.depth() / reach) - 1)
 
 
 @torch.no_grad()
-def enclose(draft: Draft, retreat: float, tolerance: float) -> None:
-    """Stand new walls `retreat` steps outside the walked area."""
-    reach = draft.scene.reach.item()
-    set_walls(draft.scene, [ring / reach for ring in walked_area(*draft.contacts())], tolerance)
-    draft.scene.walls.retreat.fill_(retreat / reach)
+def enclose(reconstruction: Reconstruction, retreat: float, tolerance: float) -> None:
+    """Stand new walls `retreat` steps outside the visited area."""
+    reach = reconstruction.scene.reach.item()
+    set_walls(
+        reconstruction.scene,
+        [ring / reach for ring in visited_area(*reconstruction.boundary_points())],
+        tolerance,
+    )
+    reconstruction.scene.walls.retreat.fill_(retreat / reach)
 
 
 @torch.no_grad()
@@ -60,16 +66,16 @@ def set_walls(scene: SceneDecoder, rings: Rings, tolerance: float = WALL_TOLERAN
 
 
 @torch.no_grad()
-def bend(draft: Draft, warp: Warp) -> None:
+def deform(reconstruction: Reconstruction, warp: DeformationGrid) -> None:
     """Move the poses, and with them the walls, the ground and the ceiling."""
-    scene, reach = draft.scene, draft.scene.reach.item()
+    scene, reach = reconstruction.scene, reconstruction.scene.reach.item()
 
     def moves(points: Tensor) -> Tensor:
         """(..., 2) in map units."""
         places = points.reshape(-1, 2).cpu().numpy() @ np.array([reach, 1j * reach])
         return points.new_tensor(warp(places)[:, :2] / reach).view_as(points)
 
-    draft.poses = draft.poses.moved(warp(draft.poses.position))
+    reconstruction.poses = reconstruction.poses.retract(warp(reconstruction.poses.position))
     corners = scene.walls.placed()[: scene.walls.table().shape[1]]
     scene.walls.carry_to(corners + moves(corners))
     for planes in scene.planes:
@@ -81,10 +87,10 @@ def bend(draft: Draft, warp: Warp) -> None:
 
 
 @torch.no_grad()
-def span_textures(draft: Draft) -> None:
+def span_textures(reconstruction: Reconstruction) -> None:
     """Stretch the wall texture from the ground to the top of nearly every wall."""
-    scene, view = draft.scene, draft.scene.view()
-    _, ahead, hits = scene.cast(draft.poses_in(draft.slots(1000)), view)
+    scene, view = reconstruction.scene, reconstruction.scene.view()
+    _, ahead, hits = scene.cast(reconstruction.poses_in(reconstruction.keyframes(1000)), view)
     heights = scene.shade(hits, ahead, view.optics, detailed=False)[3].exp()
     eye, top = scene.log_heights.exp()
     scene.texture_span.copy_(1.05 * torch.stack([-eye, top * heights.quantile(0.95)]))

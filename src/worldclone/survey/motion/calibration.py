@@ -1,7 +1,7 @@
 """What each action does, from matched frames.
 
-Two matches between the same two legs close a loop: along either leg, the walker went from one
-place to the other. So both paths must come to the same turn and the same displacement, which is
+Two matches between the same two segments close a loop: along either segment, the agent went from
+one place to the other. So both paths must come to the same turn and the same displacement, which is
 a linear equation in the actions' turns and, given those, in their displacements.
 """
 
@@ -12,11 +12,11 @@ import scipy.linalg
 from scipy.signal import find_peaks
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.odometry import Complex, Indices, Mask, Poses, Walks, wrap
+from worldclone.survey.frontend.loops import FEWEST_LOOPS, find_loops
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.se2 import SE2, Complex, Indices, Mask, wrap
+from worldclone.survey.optim.robust import robust_weights
 
-LOOPS = 30_000
-FEWEST_LOOPS = 20
-SHORTEST_LOOP_STEPS = 8
 TURN_CANDIDATES = 8
 HEADING_NOISE = 0.15
 """Between two frames that match, in radians."""
@@ -28,7 +28,7 @@ CLOSED = 0.2
 
 
 class Calibration(NamedTuple):
-    motions: Poses
+    motions: SE2
     """(A,) the main action's displacement is 1 along +x."""
     closed: float
     """The share of the loops that these motions close."""
@@ -36,49 +36,37 @@ class Calibration(NamedTuple):
     """The usual distance between two frames that match, in steps."""
 
 
-def calibrate(walks: Walks, matches: Indices, rough_turns: Floats) -> Calibration | None:
+def calibrate(odometry: Odometry, matches: Indices, rough_turns: Floats) -> Calibration | None:
     """None if the matches close too few loops to tell, or if no action turns."""
-    loops = find_loops(walks, matches)
+    loops = find_loops(odometry, matches)
     if len(loops) < FEWEST_LOOPS or not rough_turns.any():
         return None
-    counts = walks.counts[loops.T]
+    counts = odometry.counts[loops.T]
     surplus = (counts[2] - counts[0]) - (counts[3] - counts[1])
     ratios = _turn_ratios(surplus, rough_turns)
     # Multiples of the right turn close the headings too. Only the positions tell them apart.
     sizes = turn_sizes(surplus @ ratios, abs(float(rough_turns @ ratios / (ratios @ ratios))))
     candidates = [refine_turns(surplus, ratios * size) for size in sizes]
-    # An action that no wall ever refuses most likely stays on the spot. Assuming so steadies the
+    # An action that no wall ever blocks most likely stays on the spot. Assuming so steadies the
     # fit where many matches are wrong, so it is given up only for a clearly better one.
-    refusals = walks.refusal_rates()
+    blocked = odometry.blocked_rates()
     trials = [
-        (refusals > 0.02 * refusals[walks.uses >= FEWEST_USES].max(initial=0), 1.0),
-        (refusals >= 0, 0.85),
+        (blocked > 0.02 * blocked[odometry.uses >= FEWEST_USES].max(initial=0), 1.0),
+        (blocked >= 0, 0.85),
     ]
     fits = [
-        (_displacements(walks, loops, turns, travels), favour)
+        (_displacements(odometry, loops, turns, travels), favour)
         for travels, favour in trials
         for turns in candidates
     ]
     return max(fits, key=lambda fit: fit[0].closed * fit[1])[0] if fits else None
 
 
-def main_action(walks: Walks, motions: Poses) -> int:
+def main_action(odometry: Odometry, motions: SE2) -> int:
     """The one that covers most ground without turning, which is "forward" in most worlds."""
-    return int(np.argmax(walks.uses * np.abs(motions.position) / (np.abs(motions.heading) + 0.01)))
-
-
-def find_loops(walks: Walks, matches: Indices) -> Indices:
-    """(n, 4): frames i and j match, and so do i' and j' of the same two legs."""
-    pair = walks.leg[matches[:, 0]] * len(walks.starts) + walks.leg[matches[:, 1]]
-    order = np.argsort(pair, kind="stable")
-    matches, pair = matches[order], pair[order]
-    found = []
-    for gap in (1, 2, 3, 5, 8, 13, 21, 34):
-        first = np.flatnonzero(pair[gap:] == pair[:-gap])
-        loops = np.hstack([matches[first], matches[first + gap]])
-        found.append(loops[np.abs(loops[:, 2:] - loops[:, :2]).sum(1) >= SHORTEST_LOOP_STEPS])
-    loops = np.concatenate(found)
-    return loops[:: -(-len(loops) // LOOPS) or 1]
+    return int(
+        np.argmax(odometry.uses * np.abs(motions.position) / (np.abs(motions.heading) + 0.01))
+    )
 
 
 def _turn_ratios(surplus: Floats, rough: Floats) -> Floats:
@@ -113,10 +101,10 @@ def refine_turns(surplus: Floats, turns: Floats) -> Floats:
     return turns
 
 
-def _displacements(walks: Walks, loops: Indices, turns: Floats, travels: Mask) -> Calibration:
+def _displacements(odometry: Odometry, loops: Indices, turns: Floats, travels: Mask) -> Calibration:
     """The displacements of the actions that may travel, given the turns."""
-    sums = walks.heading_sums(turns)[loops.T]
-    headings = walks.counts[loops.T] @ turns
+    sums = odometry.heading_sums(turns)[loops.T]
+    headings = odometry.counts[loops.T] @ turns
     gaps = wrap((headings[2] - headings[0]) - (headings[3] - headings[1]))
     paths = [
         (sums[2] - sums[0]) * np.exp(-1j * (headings[0] + gaps / 2))[:, None],
@@ -125,13 +113,13 @@ def _displacements(walks: Walks, loops: Indices, turns: Floats, travels: Mask) -
     aligned = np.abs(gaps) < 2 * HEADING_NOISE
     opening, travel = (paths[0] - paths[1])[aligned], (paths[0] + paths[1])[aligned] / 2
 
-    # Any point of the walker could serve as its position. Take the one that a turn pivots on.
-    refusals = walks.refusal_rates()
-    pivot = np.argmax(np.abs(turns) * walks.uses / (refusals + 0.01))
+    # Any point of the agent could serve as its position. Take the one that a turn pivots on.
+    blocked = odometry.blocked_rates()
+    pivot = np.argmax(np.abs(turns) * odometry.uses / (blocked + 0.01))
     free = (np.arange(len(turns)) != pivot) & travels & ((opening != 0).sum(0) >= FEWEST_USES)
     steps = np.zeros(len(turns), complex)
     if not free.any():
-        return Calibration(Poses(steps, turns), 0.0, 1.0)
+        return Calibration(SE2(steps, turns), 0.0, 1.0)
     weights = 1 / (1 + np.abs(travel).sum(1)) ** 2
     for _ in range(10):
         steps[free] = least_opening(opening[:, free], travel[:, free], weights)
@@ -140,20 +128,20 @@ def _displacements(walks: Walks, loops: Indices, turns: Floats, travels: Mask) -
         scale = 0.5 + 0.05 * lengths
         weights = robust_weights(misses, scale) / scale**2
 
-    if refusals[pivot] > 0.01:
+    if blocked[pivot] > 0.01:
         # No action turns on the spot, so take the point that moves least.
         lever = np.exp(1j * turns) - 1
         steps -= lever * np.vdot(lever, steps) / np.vdot(lever, lever)
-    steps /= steps[main_action(walks, Poses(steps, turns))]
+    steps /= steps[main_action(odometry, SE2(steps, turns))]
     closed = misses < CLOSED * lengths
-    # What walls refuse must travel. A fit that says otherwise has closed the loops by a trick.
+    # What walls block must travel. A fit that says otherwise has closed the loops by a trick.
     if (
         not closed.any()
-        or (np.abs(steps)[(refusals > 0.01) & (walks.uses >= FEWEST_USES)] < 0.1).any()
+        or (np.abs(steps)[(blocked > 0.01) & (odometry.uses >= FEWEST_USES)] < 0.1).any()
     ):
-        return Calibration(Poses(steps, turns), 0.0, 1.0)
+        return Calibration(SE2(steps, turns), 0.0, 1.0)
     noise = max(LEAST_NOISE, float(np.median(misses[closed])))
-    return Calibration(Poses(steps, turns), closed.sum() / len(loops), noise)
+    return Calibration(SE2(steps, turns), closed.sum() / len(loops), noise)
 
 
 def least_opening(opening: Complex, travel: Complex, weights: Floats) -> Complex:
@@ -161,8 +149,3 @@ def least_opening(opening: Complex, travel: Complex, weights: Floats) -> Complex
     ridge = 1e-9 * np.eye(opening.shape[1])
     moments = [rows.conj().T * weights @ rows + ridge for rows in (opening, travel)]
     return scipy.linalg.eigh(*moments)[1][:, 0]
-
-
-def robust_weights(residuals: Floats, scale: Floats | float) -> Floats:
-    """Geman–McClure: most matches may be wrong, so a far one must count for nothing."""
-    return 1 / (1 + (residuals / scale) ** 2) ** 2

@@ -1,7 +1,7 @@
-"""What the walls in the decoder do to a walker that runs into them.
+"""What the walls in the renderer do to an agent that runs into them.
 
-A frame that faces a wall from close by shows next to nothing. But the walker then stands at its own
-radius from that wall, and how it slides follows from its inertia.
+A frame that faces a wall from close by shows next to nothing. But the agent then stands at its own
+radius from that wall, and how it slides follows from its the motion prior.
 """
 
 from typing import NamedTuple
@@ -12,12 +12,14 @@ from scipy.special import expit
 
 from worldclone.data.episode import Floats
 from worldclone.models.scene.decoder import SceneDecoder
-from worldclone.survey.geometry.odometry import Complex, Indices, Poses
-from worldclone.survey.motion.prior import FREEDOM, Fixes, Jolts
-from worldclone.survey.photometric.wall_factors import Sightings
+from worldclone.survey.geometry.se2 import SE2, Complex, Indices
+from worldclone.survey.motion.prior import ProcessNoise
+from worldclone.survey.optim.factors import UnaryFactors
+from worldclone.survey.optim.robust import STUDENT_DOF
+from worldclone.survey.photometric.wall_factors import WallFactors
 
 LOOSE = 4.0
-"""The variance of a jolt across a wall: so large that the step says nothing that way."""
+"""The variance of a motion residual across a wall: so large that the step says nothing that way."""
 FIRM = 0.1
 """A step that aims this far into a wall surely met it."""
 TURN_SHARE = 0.012
@@ -29,12 +31,12 @@ Corners = tuple[Complex, Indices]
 """Of the walls in use, in steps, and the one that follows each."""
 
 
-class Body(NamedTuple):
+class BodyParams(NamedTuple):
     radius: float = 0.5
     """In steps."""
-    grip: float = 0.0
+    friction: float = 0.0
     """The share of its slide along a wall that friction takes."""
-    twist: float = 0.0
+    yaw_coupling: float = 0.0
     """The turn that friction adds, in radians for each step of slide."""
 
 
@@ -45,18 +47,18 @@ def corners_of(scene: SceneDecoder) -> Corners:
 
 
 def keep_out(places: Complex, walls: Corners, radius: float) -> Complex:
-    """(n,) moved to where a walker can stand."""
+    """(n,) moved to where an agent can stand."""
     _, _, distances, normals = _nearest(places, *walls)
     return places + (normals * (radius - distances).clip(min=0)).sum(1)
 
 
-class Contacts:
+class ContactFactors:
     """Of N steps, with the two walls nearest to where each ended. Arrays are (N, 2)."""
 
-    def __init__(self, poses: Poses, jolts: Floats, walls: Corners, body: Body) -> None:
+    def __init__(self, poses: SE2, residuals: Floats, walls: Corners, body: BodyParams) -> None:
         self.following, self.body = walls[1], body
         self.walls, self.shares, self.distances, self.normals = _nearest(poses.position, *walls)
-        missed = Poses.of(jolts).position
+        missed = SE2.from_array(residuals).position
         free = poses.position - np.roll(poses.position, 1) - missed
         # As seen from each wall: away from it, and along it.
         self.free = free[:, None] * self.normals.conj()
@@ -66,49 +68,58 @@ class Contacts:
         """The part of the free step along the wall that came after the contact."""
         self.firm = (self.depths[:, 0] > FIRM) & (self.distances[:, 0] > 0)
 
-    def expected(self, spread: float) -> Jolts:
-        """`spread` is that of a free stride."""
-        _, grip, twist = self.body
-        near = expit(4 * (self.depths / spread + 1.5)) * (self.free.real < spread)
+    def process_noise(self, sigma: float) -> ProcessNoise:
+        """`sigma` is that of a free stride."""
+        _, friction, yaw_coupling = self.body
+        near = expit(4 * (self.depths / sigma + 1.5)) * (self.free.real < sigma)
         axes = np.hstack([self.normals, 1j * self.normals])
         axes = np.stack([axes.real, axes.imag, 0 * axes.real], 1)
-        sizes = np.hstack([LOOSE * near**2, (max(grip, 0.1) / 2 * self.free.imag * near) ** 2])
-        covariance = axes * sizes[:, None] @ axes.mT + np.diag([1, 1, TURN_SHARE**2]) * spread**2
-        covariance[:, 2, 2] += (twist * near * (np.abs(self.free) + 0.1) / 2).max(1) ** 2
-        mean = Poses((-1j * grip * self.slides * self.normals).sum(1), twist * self.slides.sum(1))
-        return Jolts(covariance, mean.table())
+        sizes = np.hstack([LOOSE * near**2, (max(friction, 0.1) / 2 * self.free.imag * near) ** 2])
+        covariance = axes * sizes[:, None] @ axes.mT + np.diag([1, 1, TURN_SHARE**2]) * sigma**2
+        covariance[:, 2, 2] += (yaw_coupling * near * (np.abs(self.free) + 0.1) / 2).max(1) ** 2
+        mean = SE2(
+            (-1j * friction * self.slides * self.normals).sum(1), yaw_coupling * self.slides.sum(1)
+        )
+        return ProcessNoise(covariance, mean.to_array())
 
-    def sightings(self, spread: float) -> Sightings:
-        """A walker that ran into a wall, or seems to be inside one, touches it."""
+    def wall_factors(self, sigma: float) -> WallFactors:
+        """An agent that ran into a wall, or seems to be inside one, touches it."""
         gaps = self.body.radius - self.distances
         found = np.nonzero((self.depths > 0) | (gaps > 0))
         gaps, walls = gaps[found], self.walls[found]
-        normals = Poses(self.normals[found], np.zeros(len(gaps))).table()
-        weighted = normals * ((FREEDOM + 1) / (FREEDOM * (2 * spread) ** 2 + gaps**2))[:, None]
-        fixes = weighted[..., None] * normals[:, None], weighted * gaps[:, None]
+        normals = SE2(self.normals[found], np.zeros(len(gaps))).to_array()
+        weighted = (
+            normals * ((STUDENT_DOF + 1) / (STUDENT_DOF * (2 * sigma) ** 2 + gaps**2))[:, None]
+        )
+        factors = weighted[..., None] * normals[:, None], weighted * gaps[:, None]
         ends = np.column_stack([walls, self.following[walls]])
-        return Sightings(found[0], ends, self.shares[found], *fixes)
+        return WallFactors(found[0], ends, self.shares[found], *factors)
 
-    def freedom(self, spread: float) -> Floats:
+    def free_probability(self, sigma: float) -> Floats:
         """(N,) near 1 for a step that no wall can have touched."""
-        return expit(-4 * (self.depths.max(1) / max(spread, FIRM) + 1.5))
+        return expit(-4 * (self.depths.max(1) / max(sigma, FIRM) + 1.5))
 
-    def friction(self, jolts: Floats, weights: Floats) -> tuple[float, float]:
-        """The grip and the twist that other `jolts` (N, 3) of the same steps speak for."""
-        alone, seen = self.firm & (self.depths[:, 1] < -FIRM), Poses.of(jolts)
+    def fit_friction(self, residuals: Floats, weights: Floats) -> tuple[float, float]:
+        """The grip and the twist that other `residuals` (N, 3) of the same steps speak for."""
+        alone, seen = self.firm & (self.depths[:, 1] < -FIRM), SE2.from_array(residuals)
         along = (seen.position * self.normals[:, 0].conj()).imag
         slides, weights = self.slides[alone, 0], weights[alone]
-        grip, twist = (_slope(slides, part[alone], weights) for part in (-along, seen.heading))
-        return float(np.clip(grip, 0, 1)), twist
+        friction, yaw_coupling = (
+            _slope(slides, part[alone], weights) for part in (-along, seen.heading)
+        )
+        return float(np.clip(friction, 0, 1)), yaw_coupling
 
-    def radius(self, pictures: Fixes) -> float:
-        """Where the pictures would have the walker stand when it presses against a wall."""
-        normals = Poses(self.normals[self.firm, 0], np.zeros(self.firm.sum())).table()
-        felt = np.einsum("ni,nij,nj->", normals, pictures.information[self.firm], normals)
-        pull = (normals * pictures.pulls[self.firm]).sum()
+    def fit_radius(self, pictures: UnaryFactors) -> float:
+        """Where the pictures would have the agent stand when it presses against a wall."""
+        normals = SE2(self.normals[self.firm, 0], np.zeros(self.firm.sum())).to_array()
+        information = np.einsum("ni,nij,nj->", normals, pictures.information[self.firm], normals)
+        descent = (normals * pictures.rhs[self.firm]).sum()
         usual = np.median(np.append(self.distances[self.firm, 0], self.body.radius))
         return max(
-            FIRM, float(usual + np.clip(RADIUS_GAIN * pull / (felt + 100), -FIRM / 2, FIRM / 2))
+            FIRM,
+            float(
+                usual + np.clip(RADIUS_GAIN * descent / (information + 100), -FIRM / 2, FIRM / 2)
+            ),
         )
 
 

@@ -1,4 +1,4 @@
-"""How a walker with momentum moves where no wall is in its way."""
+"""How an agent with momentum moves where no wall is in its way."""
 
 from typing import Any, NamedTuple
 
@@ -10,17 +10,19 @@ from scipy.sparse.linalg import splu
 
 from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY
-from worldclone.survey.geometry.occupancy import Footprint
-from worldclone.survey.geometry.odometry import Indices, Poses, Walks
-from worldclone.survey.motion.calibration import main_action, robust_weights
+from worldclone.survey.geometry.occupancy import OccupancyGrid
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.se2 import SE2, Indices
+from worldclone.survey.motion.calibration import main_action
+from worldclone.survey.optim.robust import robust_weights
 
 RIDGE = 3.0
 """In steps seen. A rare history falls back on the shorter one that it ends with."""
-MOST_CARRIED = 0.95
+MOST_RETAINED = 0.95
 SETTLING_STEPS, COASTING_STEPS = 100, 12
 EXACT_SCALES = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.01)
 ROOMY = 0.8
-"""This many steps within the walked ground, most steps are free."""
+"""This many steps within the visited area, most steps are free."""
 EVENED_HISTORIES = 64
 STRETCH_STEPS = 30
 LARGEST_SLIP = 0.15
@@ -28,107 +30,115 @@ LARGEST_SLIP = 0.15
 
 
 class Gauge(NamedTuple):
-    """Any point of the walker could serve as its position, and any length as the unit."""
+    """Any point of the agent could serve as its position, and any length as the unit."""
 
-    shift: Poses
+    shift: SE2
     """(1,) from the old point to the new."""
     unit: float
 
-    def __call__(self, poses: Poses) -> Poses:
-        position, heading = poses.then(self.shift)
-        return Poses(position / self.unit, heading)
+    def __call__(self, poses: SE2) -> SE2:
+        position, heading = poses.compose(self.shift)
+        return SE2(position / self.unit, heading)
 
 
-class Inertia(NamedTuple):
+class LinearMotionModel(NamedTuple):
     """A free step is a push that the last few actions choose, plus a share of the step before.
 
     Fixed steps are the case in which nothing is carried and only the latest action counts.
     """
 
-    pushes: Poses
+    gains: SE2
     """((A + 1) ** HISTORY,) by `histories`."""
-    carry: Floats
+    retention: Floats
     """As in `MomentumDynamics`."""
 
     @property
     def action_count(self) -> int:
-        return round(len(self.pushes.heading) ** (1 / HISTORY)) - 1
+        return round(len(self.gains.heading) ** (1 / HISTORY)) - 1
 
-    def following(self, before: Poses, history: Indices) -> Poses:
-        push, (strides, turns) = self.pushes.at(history), _carried(before)
-        return Poses(
-            push.position + strides @ self.carry[:2], push.heading + turns @ self.carry[2:]
+    def predict(self, before: SE2, history: Indices) -> SE2:
+        gain, (strides, turns) = self.gains.take(history), _carried(before)
+        return SE2(
+            gain.position + strides @ self.retention[:2], gain.heading + turns @ self.retention[2:]
         )
 
-    def jolts(self, walks: Walks, poses: Poses) -> Floats:
+    def residuals(self, odometry: Odometry, poses: SE2) -> Floats:
         """(N, 3): what walls and noise added to each step, along the map's axes."""
-        steps = poses.steps()
-        free = self.following(_previous(walks, steps), histories(walks))
+        steps = poses.increments()
+        free = self.predict(_previous(odometry, steps), histories(odometry))
         shift = np.exp(1j * np.roll(poses.heading, 1)) * (steps.position - free.position)
-        return Poses(shift, steps.heading - free.heading).table() * (walks.actions >= 0)[:, None]
+        return (
+            SE2(shift, steps.heading - free.heading).to_array() * (odometry.actions >= 0)[:, None]
+        )
 
-    def coast(self, walks: Walks) -> Poses:
-        """(N,) poses from each leg's start, had there been no wall."""
-        history, linked = histories(walks), walks.actions >= 0
-        steps = self.pushes.at(history)
+    def dead_reckon(self, odometry: Odometry) -> SE2:
+        """(N,) poses from each segment's start, had there been no wall."""
+        history, linked = histories(odometry), odometry.actions >= 0
+        steps = self.gains.take(history)
         for _ in range(COASTING_STEPS):
-            steps = self.following(_previous(walks, steps), history)
-        heading = walks.running_sum(steps.heading * linked)
+            steps = self.predict(_previous(odometry, steps), history)
+        heading = odometry.running_sum(steps.heading * linked)
         strides = np.exp(1j * np.roll(heading, 1)) * steps.position * linked
-        return Poses(walks.running_sum(strides), heading)
+        return SE2(odometry.running_sum(strides), heading)
 
-    def steady(self) -> Poses:
+    def steady(self) -> SE2:
         """(A,) what each action comes to when it is held."""
         count = self.action_count
         history = np.arange(count) * ((count + 1) ** np.arange(HISTORY)).sum()
-        steps = self.pushes.at(history)
+        steps = self.gains.take(history)
         for _ in range(SETTLING_STEPS):
-            steps = self.following(steps, history)
+            steps = self.predict(steps, history)
         return steps
 
     @staticmethod
-    def fit(walks: Walks, steps: Poses, weights: Floats, carry: Floats | Poses) -> "Inertia":
+    def fit(
+        odometry: Odometry, steps: SE2, weights: Floats, retention: Floats | SE2
+    ) -> "LinearMotionModel":
         """Least squares, with `weights` (N, 2) for strides and turns.
 
-        `carry` is kept as it is, or is fitted through smoother steps that serve as instruments:
+        `retention` is kept as it is, or is fitted through smoother steps that serve as instruments:
         the noise in `steps` would shrink it.
         """
-        kinds, history = walks.action_count + 1, histories(walks)
+        kinds, history = odometry.action_count + 1, histories(odometry)
         rows = np.arange(kinds**HISTORY)
         # A push is the sum of one term for each length of history.
         terms = hstack([_one_hot(rows % kinds**n, kinds**n) for n in range(1, HISTORY + 1)], "csr")
         design = _one_hot(history, len(rows)) @ terms
-        weights = weights / (weights.mean(0) + 1e-12) * (walks.actions >= 0)[:, None]
-        carried = _carried(_previous(walks, steps))
+        weights = weights / (weights.mean(0) + 1e-12) * (odometry.actions >= 0)[:, None]
+        carried = _carried(_previous(odometry, steps))
         given = (
-            _carried(_previous(walks, carry)) if isinstance(carry, Poses) else np.split(carry, [2])
+            _carried(_previous(odometry, retention))
+            if isinstance(retention, SE2)
+            else np.split(retention, [2])
         )
         strides, by_stride = _regress(design, carried[0], steps.position, weights[:, 0], given[0])
         turns, by_turn = _regress(design, carried[1], steps.heading, weights[:, 1], given[1])
-        return Inertia(Poses(terms @ strides, terms @ turns.real), np.append(by_stride, by_turn))
+        return LinearMotionModel(
+            SE2(terms @ strides, terms @ turns.real), np.append(by_stride, by_turn)
+        )
 
     @staticmethod
-    def of_exact(walks: Walks, poses: Poses) -> "Inertia":
+    def from_exact(odometry: Odometry, poses: SE2) -> "LinearMotionModel":
         """From poses so good that the free steps stand out as those that fit."""
-        ground = Footprint(poses.position)
+        ground = OccupancyGrid(poses.position)
         roomy = (ground.inward[ground.cells(poses.position)] > ROOMY)[:, None] + 1e-3
-        steps, weights = poses.steps(), np.ones((len(walks), 2))
+        steps, weights = poses.increments(), np.ones((len(odometry), 2))
         for scale in EXACT_SCALES:
-            inertia = Inertia.fit(walks, steps, weights * roomy, steps)
-            shift, turn = Poses.of(inertia.jolts(walks, poses))
-            # A walker that is stuck would fit an inertia that never moves.
+            motion = LinearMotionModel.fit(odometry, steps, weights * roomy, steps)
+            shift, turn = SE2.from_array(motion.residuals(odometry, poses))
+            # An agent that is stuck would fit an the motion prior that never moves.
             moving = robust_weights(np.abs(shift), scale) * (np.abs(steps.position) + 0.05)
             weights = np.column_stack([moving, robust_weights(turn, scale / 5)])
-        return inertia
+        return motion
 
-    def evened(self, walks: Walks, poses: Poses, free: Floats) -> "Inertia":
+    def debiased(self, odometry: Odometry, poses: SE2, free: Floats) -> "LinearMotionModel":
         """With turns that add up rightly over long stretches of the steps that were `free` (N,).
 
         The error of a heading cancels between the steps before and after it. The error of a push
         does not, so sums over many steps show it far more clearly than single steps do.
         """
-        history, missed = histories(walks), self.jolts(walks, poses)[:, 2]
-        free = free * (walks.actions >= 0) * (np.abs(missed) < LARGEST_SLIP)
+        history, missed = histories(odometry), self.residuals(odometry, poses)[:, 2]
+        free = free * (odometry.actions >= 0) * (np.abs(missed) < LARGEST_SLIP)
         common = np.argsort(-np.bincount(history), kind="stable")[:EVENED_HISTORIES]
         rows = np.column_stack([history[:, None] == common, missed]) * free[:, None]
         sums = lfilter([1], [1, 1 / STRETCH_STEPS - 1], rows, axis=0)[::4]
@@ -138,42 +148,44 @@ class Inertia(NamedTuple):
             weighted = design.T * robust_weights(misses, 4 * np.median(np.abs(misses)) + 1e-9)
             ridge = STRETCH_STEPS * np.eye(len(common))
             change = np.linalg.solve(weighted @ design + ridge, weighted @ target)
-        turns = self.pushes.heading.copy()
+        turns = self.gains.heading.copy()
         turns[common] += change
-        return Inertia(Poses(self.pushes.position, turns), self.carry)
+        return LinearMotionModel(SE2(self.gains.position, turns), self.retention)
 
-    def under(self, gauge: Gauge, walks: Walks) -> "Inertia":
+    def under(self, gauge: Gauge, odometry: Odometry) -> "LinearMotionModel":
         """The same free motion, of the poses that `gauge` gives."""
-        steps = gauge(self.coast(walks)).steps()
-        fitted = Inertia.fit(walks, steps, np.ones((len(walks), 2)), self.carry)
-        return Inertia(Poses(fitted.pushes.position, self.pushes.heading), self.carry)
+        steps = gauge(self.dead_reckon(odometry)).increments()
+        fitted = LinearMotionModel.fit(odometry, steps, np.ones((len(odometry), 2)), self.retention)
+        return LinearMotionModel(SE2(fitted.gains.position, self.gains.heading), self.retention)
 
-    def gauge(self, walks: Walks) -> Gauge:
+    def gauge(self, odometry: Odometry) -> Gauge:
         """To the point that turns move least, and to the main action's full speed along +x."""
         strides, turns = self.steady()
         lever = np.exp(1j * turns) - 1
-        pivot = -np.vdot(lever * walks.uses, strides) / (np.abs(lever) ** 2 @ walks.uses + 1e-9)
+        pivot = -np.vdot(lever * odometry.uses, strides) / (
+            np.abs(lever) ** 2 @ odometry.uses + 1e-9
+        )
         strides = strides + lever * pivot
-        main = strides[main_action(walks, Poses(strides, turns))]
-        return Gauge(Poses(np.array([pivot]), np.angle([main])), max(float(abs(main)), 1e-3))
+        main = strides[main_action(odometry, SE2(strides, turns))]
+        return Gauge(SE2(np.array([pivot]), np.angle([main])), max(float(abs(main)), 1e-3))
 
 
-def histories(walks: Walks) -> Indices:
+def histories(odometry: Odometry) -> Indices:
     """(N,) the last HISTORY actions as the digits of a number, the latest lowest. A is none."""
-    frames = np.arange(len(walks))[:, None] - np.arange(HISTORY)
-    kinds = walks.action_count + 1
-    actions = walks.actions[np.maximum(frames, walks.starts[walks.leg, None])] % kinds
+    frames = np.arange(len(odometry))[:, None] - np.arange(HISTORY)
+    kinds = odometry.action_count + 1
+    actions = odometry.actions[np.maximum(frames, odometry.starts[odometry.segment, None])] % kinds
     return actions @ kinds ** np.arange(HISTORY)
 
 
-def _previous(walks: Walks, steps: Poses) -> Poses:
-    """A leg is taken to start at rest."""
-    linked = walks.actions >= 0
-    return Poses(np.roll(steps.position * linked, 1), np.roll(steps.heading * linked, 1))
+def _previous(odometry: Odometry, steps: SE2) -> SE2:
+    """A segment is taken to start at rest."""
+    linked = odometry.actions >= 0
+    return SE2(np.roll(steps.position * linked, 1), np.roll(steps.heading * linked, 1))
 
 
-def _carried(before: Poses) -> tuple[NDArray[Any], Floats]:
-    """What `carry` weighs: strides (N, 2) and turns (N, 1)."""
+def _carried(before: SE2) -> tuple[NDArray[Any], Floats]:
+    """What `retention` weighs: strides (N, 2) and turns (N, 1)."""
     by_ground = np.exp(-1j * before.heading) * before.position
     return np.column_stack([by_ground, before.position]), before.heading[:, None]
 
@@ -200,5 +212,5 @@ def _regress(
     if shares.ndim == 2:
         moments = (shares.conj().T * weights @ (values - design @ means)).real / len(values)
         shares = np.linalg.solve(moments[:, :-1] + 1e-6 * np.eye(len(moments)), moments[:, -1])
-        shares *= MOST_CARRIED / max(MOST_CARRIED, np.abs(shares).sum())
+        shares *= MOST_RETAINED / max(MOST_RETAINED, np.abs(shares).sum())
     return means[:, -1] - means[:, :-1] @ shares, shares

@@ -1,4 +1,4 @@
-"""A pose for every frame, each tied to the two before it by the walker's inertia."""
+"""A pose for every frame, each tied to the two before it by the motion prior."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,73 +10,58 @@ from scipy.sparse import csr_array, dia_array, diags_array
 from scipy.sparse.linalg import LinearOperator, cg
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.odometry import Indices, Poses, Walks
-from worldclone.survey.motion.linear import Inertia, histories
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.se2 import SE2
+from worldclone.survey.motion.linear import LinearMotionModel, histories
+from worldclone.survey.optim.factors import UnaryFactors
+from worldclone.survey.optim.robust import STUDENT_DOF
 
-FREEDOM = 3
-"""The degrees of freedom of the jolts' t distribution: a wall can come as a surprise."""
 SPAN = 9
-"""The unknowns that one jolt depends on: three poses."""
+"""The unknowns that one motion residual depends on: three poses."""
 UNKNOWN_START = 3e-3
-"""The weight of a leg's first steps, before which the walker may have been moving."""
-LONGEST_MOVE = np.array([1.5, 1.5, 0.4])
+"""The weight of a segment's first steps, before which the agent may have been moving."""
 ROUNDS = 40
 """Of conjugate gradients."""
 
 
-class Fixes(NamedTuple):
-    """Of N poses. A change d in x, y and heading costs ½ dᵀ information d − pull·d."""
-
-    information: Floats
-    """(N, 3, 3)."""
-    pulls: Floats
-    """(N, 3)."""
-
-    def summed(self, frames: Indices, count: int) -> "Fixes":
-        """Each of these belongs to one of `count` frames."""
-        total = Fixes(np.zeros((count, 3, 3)), np.zeros((count, 3)))
-        for sums, part in zip(total, self, strict=True):
-            np.add.at(sums, frames, part.astype(float))
-        return total
-
-    def felt(self, change: Floats) -> Floats:
-        """(N, 3): the pull that a change (N, 3) takes away."""
-        return np.einsum("nij,nj->ni", self.information, change)
-
-
-class Jolts(NamedTuple):
+class ProcessNoise(NamedTuple):
     """What walls and noise are expected to add to each step, along the map's axes."""
 
     covariance: Floats
     """(N, 3, 3), or (3, 3) for all. Strides and turns are independent."""
     mean: Floats | float = 0.0
     """(N, 3)."""
-    freedom: float = FREEDOM
+    dof: float = STUDENT_DOF
 
-    def certainty(self, found: Floats) -> Floats:
-        """(N, 3, 3): the information in each step, less where the jolt `found` is unusual."""
-        missed, nu = found - self.mean, self.freedom
+    def information(self, found: Floats) -> Floats:
+        """(N, 3, 3): the information in each step, less where the motion residual `found` is
+        unusual."""
+        centred, nu = found - self.mean, self.dof
         information = np.linalg.inv(self.covariance) * np.ones((len(found), 1, 1))
-        squares = missed * Fixes(information, missed).felt(missed)
+        squares = centred * UnaryFactors(information, centred).times(centred)
         information[:, :2] *= ((nu + 2) / (nu + squares[:, :2].sum(1)))[:, None, None]
         information[:, 2, 2] *= (nu + 1) / (nu + squares[:, 2])
         return information
 
 
-class Chain:
+class MotionPrior:
     """The normal equations of N poses. They are banded, and so are solved in time linear in N."""
 
-    def __init__(self, walks: Walks, poses: Poses, inertia: Inertia, expected: Jolts) -> None:
-        found, linked = inertia.jolts(walks, poses), walks.actions >= 0
+    def __init__(
+        self, odometry: Odometry, poses: SE2, motion: LinearMotionModel, expected: ProcessNoise
+    ) -> None:
+        found, linked = motion.residuals(odometry, poses), odometry.actions >= 0
         weights = linked * np.where(np.roll(linked, 1) & np.roll(linked, 2), 1, UNKNOWN_START)
-        slopes = _slopes(walks, poses, inertia)
-        weighted = slopes.mT @ (expected.certainty(found) * weights[:, None, None])
-        blocks, pulls = weighted @ slopes, weighted @ (expected.mean - found)[..., None]
-        self.bands, self.pulls = np.zeros((len(walks), 3, SPAN)), np.zeros((len(walks), 3))
+        jacobian = _jacobian(odometry, poses, motion)
+        weighted = jacobian.mT @ (expected.information(found) * weights[:, None, None])
+        blocks, rhs = weighted @ jacobian, weighted @ (expected.mean - found)[..., None]
+        self.bands, self.rhs = np.zeros((len(odometry), 3, SPAN)), np.zeros((len(odometry), 3))
         for column in range(SPAN):
             back, axis = 2 - column // 3, column % 3
-            self.bands[: len(walks) - back, axis, : SPAN - column] += blocks[back:, column, column:]
-            self.pulls[: len(walks) - back, axis] += pulls[back:, column, 0]
+            self.bands[: len(odometry) - back, axis, : SPAN - column] += blocks[
+                back:, column, column:
+            ]
+            self.rhs[: len(odometry) - back, axis] += rhs[back:, column, 0]
 
     def matrix(self) -> csr_array:
         """(3 N, 3 N): the whole of what the bands hold."""
@@ -84,13 +69,15 @@ class Chain:
         lower = dia_array((bands, -np.arange(SPAN)), (bands.shape[1],) * 2)
         return csr_array(lower + lower.T - diags_array(bands[0]))
 
-    def solve(self, fixes: Fixes, coupling: Callable[[Floats], Floats] | None = None) -> Floats:
+    def solve(
+        self, factors: UnaryFactors, coupling: Callable[[Floats], Floats] | None = None
+    ) -> Floats:
         """(N, 3): the best change. `coupling` multiplies a change (N, 3) by what the normal matrix
         has outside the bands."""
-        blocks, pulls = self.bands.copy(), (self.pulls + fixes.pulls).flatten()
+        blocks, rhs = self.bands.copy(), (self.rhs + factors.rhs).flatten()
         for axis in range(3):
-            blocks[:, axis, : 3 - axis] += fixes.information[:, axis, axis:]
-        blocks[:, :, 0] += 1e-4 + 1e-9 * blocks[:, :, 0]  # a leg that nothing fixes stays put
+            blocks[:, axis, : 3 - axis] += factors.information[:, axis, axis:]
+        blocks[:, :, 0] += 1e-4 + 1e-9 * blocks[:, :, 0]  # a segment that nothing factors stays put
         bands = blocks.reshape(-1, SPAN).T
         factor = cholesky_banded(bands, lower=True, check_finite=False), True
 
@@ -98,31 +85,26 @@ class Chain:
             return cho_solve_banded(factor, x, check_finite=False)
 
         if coupling is None:
-            return divide(pulls).reshape(-1, 3)
+            return divide(rhs).reshape(-1, 3)
 
         def multiply(x: Floats) -> Floats:
             return dsbmv(SPAN - 1, 1.0, bands, x, lower=1) + coupling(x.reshape(-1, 3)).flatten()
 
-        shape = len(pulls), len(pulls)
+        shape = len(rhs), len(rhs)
         normal, inverse = (LinearOperator(shape, f, dtype=float) for f in (multiply, divide))
-        return cg(normal, pulls, M=inverse, rtol=1e-4, maxiter=ROUNDS)[0].reshape(-1, 3)
+        return cg(normal, rhs, M=inverse, rtol=1e-4, maxiter=ROUNDS)[0].reshape(-1, 3)
 
 
-def bounded(change: Floats) -> Floats:
-    """(N, 3), cut short where it goes farther than any picture's slopes can be trusted."""
-    lengths = np.linalg.norm(change / LONGEST_MOVE, axis=1, keepdims=True)
-    return change / lengths.clip(min=1)
-
-
-def _slopes(walks: Walks, poses: Poses, inertia: Inertia) -> Floats:
-    """(N, 3, SPAN): how each jolt changes with the last three poses, the oldest first."""
-    by_ground, by_walker, by_turn = inertia.carry[:, None] * np.roll(walks.actions >= 0, 1)
+def _jacobian(odometry: Odometry, poses: SE2, motion: LinearMotionModel) -> Floats:
+    """(N, 3, SPAN): how each motion residual changes with the last three poses, the oldest
+    first."""
+    by_ground, by_walker, by_turn = motion.retention[:, None] * np.roll(odometry.actions >= 0, 1)
     stride, turn = (np.roll(part, 1) - np.roll(part, 2) for part in poses)
     steered = by_walker * np.exp(1j * turn)
-    push = np.exp(1j * np.roll(poses.heading, 1)) * inertia.pushes.position[histories(walks)]
-    kept, one = by_ground + steered, np.ones(len(walks))
+    gain = np.exp(1j * np.roll(poses.heading, 1)) * motion.gains.position[histories(odometry)]
+    kept, one = by_ground + steered, np.ones(len(odometry))
     oldest = kept, 1j * kept, 1j * steered * stride
-    middle = -1 - kept, -1j * (1 + kept), -1j * (push + steered * stride)
+    middle = -1 - kept, -1j * (1 + kept), -1j * (gain + steered * stride)
     position = np.column_stack([*oldest, *middle, one, 1j * one, 0 * one])
     heading = np.zeros(position.shape)
     heading[:, 2], heading[:, 5], heading[:, 8] = by_turn, -1 - by_turn, 1

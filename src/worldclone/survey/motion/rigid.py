@@ -3,22 +3,23 @@
 import numpy as np
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.odometry import Poses, Walks
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.motion.calibration import main_action
 
 SAME = np.array([4e-3, 4e-3, 2e-4])
 """Motions closer than this (steps ahead, steps aside, radians) cannot be told apart."""
-NUDGE = 1e-7
+DIFFERENCE_STEP = 1e-7
 
 
-def freedom(walks: Walks, motions: Poses, tie: bool) -> tuple[Floats, Floats]:
+def parameter_basis(odometry: Odometry, motions: SE2, tie: bool) -> tuple[Floats, Floats]:
     """The motions (A, 3), and the directions (K, A, 3) in which they may change."""
-    table = motions.table()
-    # The main step is the unit of length. A turn on the spot defines the walker's position.
+    table = motions.to_array()
+    # The main step is the unit of length. A turn on the spot defines the agent's position.
     fixed = np.zeros(table.shape, bool)
-    fixed[main_action(walks, motions), :2] = True
-    fixed[(motions.position == 0) & (walks.refusal_rates() < 0.01), :2] = True
-    fixed[walks.refusal_rates() == 1] = True
+    fixed[main_action(odometry, motions), :2] = True
+    fixed[(motions.position == 0) & (odometry.blocked_rates() < 0.01), :2] = True
+    fixed[odometry.blocked_rates() == 1] = True
     if tie:
         fixed |= np.abs(table) < SAME
         table[np.abs(table) < SAME] = 0
@@ -41,12 +42,14 @@ def freedom(walks: Walks, motions: Poses, tie: bool) -> tuple[Floats, Floats]:
     return table, np.array(directions)
 
 
-def effects(walks: Walks, starts: Poses, table: Floats, directions: Floats) -> Floats:
+def motion_jacobian(odometry: Odometry, starts: SE2, table: Floats, directions: Floats) -> Floats:
     """(N, 3, K): how each frame's pose changes along each direction, with the starts fixed."""
-    origins = starts.at(walks.leg)
-    poses = origins.then(walks.reckon(Poses.of(table)))
-    slopes = np.empty((len(walks), 3, len(directions)), np.float32)
+    origins = starts.take(odometry.segment)
+    poses = origins.compose(odometry.dead_reckon(SE2.from_array(table)))
+    jacobian = np.empty((len(odometry), 3, len(directions)), np.float32)
     for k, direction in enumerate(directions):
-        moved = origins.then(walks.reckon(Poses.of(table + NUDGE * direction)))
-        slopes[..., k] = poses.gap_to(moved) / NUDGE
-    return slopes
+        moved = origins.compose(
+            odometry.dead_reckon(SE2.from_array(table + DIFFERENCE_STEP * direction))
+        )
+        jacobian[..., k] = poses.delta_to(moved) / DIFFERENCE_STEP
+    return jacobian

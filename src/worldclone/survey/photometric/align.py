@@ -1,4 +1,4 @@
-"""Moving a rigid walk until the decoder's pictures along it match its frames."""
+"""Moving a rigid trajectory until the renderer's pictures along it match its frames."""
 
 from typing import NamedTuple
 
@@ -10,16 +10,16 @@ from torch import Tensor
 from worldclone.data.episode import Floats
 from worldclone.models.devices import average_pool
 from worldclone.models.scene.decoder import SceneDecoder, rows_of
-from worldclone.survey.geometry.odometry import Indices, Mask, Poses
+from worldclone.survey.geometry.se2 import SE2, Indices, Mask
 
-SIMPLEX = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 2
-PROBE = 0.3
-"""How much a probe should change the picture, as a share of the squared error."""
+STENCIL = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 2
+DELTA_EFFECT = 0.3
+"""How much a delta should change the picture, as a share of the squared error."""
 LONGEST_MOVE = 4.0
-"""In probes."""
+"""In deltas."""
 SETTLED = 0.0005
 """A move in steps that ends the updates."""
-STIFFNESS_CHANGE = (0.2, 2)
+SECANT_RANGE = (0.2, 2)
 """The least and the greatest factor of one update."""
 PATCH = 4
 """In pixels."""
@@ -27,41 +27,43 @@ PATCH_FLOOR = 0.2
 """A share of a whole frame's floor."""
 
 
-class Guesses(NamedTuple):
-    """K candidates for the start of a walk."""
+class Hypotheses(NamedTuple):
+    """K candidates for the start of a trajectory."""
 
     table: Floats
     """(K, 3) as x, y, heading."""
-    probes: Floats
+    deltas: Floats
     """(K, 3, 3): rows are the changes over which slopes are taken, the least felt first."""
     errors: Floats
 
-    def at(self, index: Indices | Mask | slice) -> "Guesses":
-        return Guesses(*(part[index] for part in self))
+    def take(self, index: Indices | Mask | slice) -> "Hypotheses":
+        return Hypotheses(*(part[index] for part in self))
 
-    def beside(self, other: "Guesses") -> "Guesses":
-        return Guesses(*map(np.concatenate, zip(self, other, strict=True)))
+    def concatenate(self, other: "Hypotheses") -> "Hypotheses":
+        return Hypotheses(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-def normal_equations(gaps: Tensor, slopes: Tensor, doubt: Tensor) -> tuple[Floats, Floats]:
+def normal_equations(
+    residuals: Tensor, jacobian: Tensor, curvature: Tensor
+) -> tuple[Floats, Floats]:
     """As for `weigh` → information (K, 3, 3) and pull (K, 3)."""
-    weighted = weigh(gaps, slopes, doubt)
-    return _array(weighted @ slopes.mT), _pull(weighted, gaps)[..., 0]
+    weighted = weigh(residuals, jacobian, curvature)
+    return _array(weighted @ jacobian.mT), _descent(weighted, residuals)[..., 0]
 
 
-def weigh(gaps: Tensor, slopes: Tensor, doubt: Tensor) -> Tensor:
+def weigh(residuals: Tensor, jacobian: Tensor, curvature: Tensor) -> Tensor:
     """gaps (K, frames, n), slopes (K, 3, frames·n) → the slopes over each value's variance.
 
-    A frame counts for less if it is drawn badly, and by its `doubt` (K, frames, 1): close to a
+    A frame counts for less if it is drawn badly, and by its `curvature` (K, frames, 1): close to a
     wall the picture changes too fast for its slopes to hold.
     """
-    squares = gaps.square()
-    scale = squares.mean(2, keepdim=True) + doubt + squares / 3 + 1e-7
-    return slopes / scale.flatten(1)[:, None]
+    squares = residuals.square()
+    scale = squares.mean(2, keepdim=True) + curvature + squares / 3 + 1e-7
+    return jacobian / scale.flatten(1)[:, None]
 
 
-def _pull(weighted: Tensor, gaps: Tensor) -> Floats:
-    return -_array(weighted @ gaps.flatten(1)[..., None])
+def _descent(weighted: Tensor, residuals: Tensor) -> Floats:
+    return -_array(weighted @ residuals.flatten(1)[..., None])
 
 
 def _array(values: Tensor) -> Floats:
@@ -73,14 +75,14 @@ def as_pictures(frames: Tensor) -> Tensor:
     return frames.permute(0, 3, 1, 2).contiguous().float().div_(127.5).sub_(1)
 
 
-def patch_errors(gaps: Tensor, floor: float) -> Floats:
+def patch_errors(residuals: Tensor, floor: float) -> Floats:
     """(K, frames, 3, h, w) → (K, frames): the geometric mean of the patches' squared errors."""
-    patches = F.avg_pool2d(gaps.square().mean(2), PATCH, ceil_mode=True).flatten(2)
+    patches = F.avg_pool2d(residuals.square().mean(2), PATCH, ceil_mode=True).flatten(2)
     return (patches + floor * PATCH_FLOOR).log().mean(2).exp().cpu().numpy()
 
 
-class Sketch:
-    """The decoder's pictures in at most so many rows and columns. A column costs far more."""
+class Preview:
+    """The renderer's pictures in at most so many rows and columns. A column costs far more."""
 
     def __init__(self, scene: SceneDecoder, rows: int, columns: int) -> None:
         view, width = scene.view(rows_of(scene.size[0], rows).to(scene.reach.device)), scene.size[1]
@@ -112,75 +114,76 @@ class Sketch:
         return merged.view(*values.shape[:-1], -1)
 
 
-class Comparison:
-    """Frames (n, H, W, 3) at `local` poses, as a sketch shows them through `blur` of its pixels."""
+class PhotometricCost:
+    """Frames (n, H, W, 3) at `local` poses, as a preview shows them through `blur` of its
+    pixels."""
 
     def __init__(
-        self, sketch: Sketch, frames: Tensor, local: Poses, blur: int, floor: float
+        self, preview: Preview, frames: Tensor, local: SE2, blur: int, floor: float
     ) -> None:
         """`floor` is an error too small to tell poses apart."""
-        self.sketch, self.local, self.blur, self.floor = sketch, local, blur, floor
-        self.target = sketch.of(frames)
+        self.preview, self.local, self.blur, self.floor = preview, local, blur, floor
+        self.target = preview.of(frames)
 
     def poses(self, starts: Floats) -> Tensor:
-        """(..., 3) → (..., n, 3): where each frame was taken, if the walk began there."""
-        table = Poses.of(starts[..., None, :]).then(self.local).table()
+        """(..., 3) → (..., n, 3): where each frame was taken, if the trajectory began there."""
+        table = SE2.from_array(starts[..., None, :]).compose(self.local).to_array()
         return torch.from_numpy(table).to(self.target)
 
     def errors(self, starts: Floats) -> Floats:
         """(K, 3) → (K,)."""
-        return self._misfit(self._gaps(starts))
+        return self._misfit(self._residuals(starts))
 
     def local_errors(self, starts: Floats) -> Floats:
         """As `errors`, but patch by patch. A faint floor then counts as much as a busy wall."""
-        gaps = self._gaps(starts).view(len(starts), *self.target.shape)
-        return np.exp(np.log(patch_errors(gaps, self.floor)).mean(1))
+        residuals = self._residuals(starts).view(len(starts), *self.target.shape)
+        return np.exp(np.log(patch_errors(residuals, self.floor)).mean(1))
 
-    def polish(self, guesses: Guesses, updates: int = 3) -> Guesses:
+    def align(self, hypotheses: Hypotheses, updates: int = 3) -> Hypotheses:
         """Robust Gauss–Newton on all guesses at once. None gets worse."""
-        table, probes, _ = guesses
+        table, deltas, _ = hypotheses
         # Four pictures about a pose give both its gap and its slopes.
-        drawn = self._gaps(table[:, None] + np.pad(SIMPLEX, ((1, 0), (0, 0))) @ probes)
+        drawn = self._residuals(table[:, None] + np.pad(STENCIL, ((1, 0), (0, 0))) @ deltas)
         tables, errors, around = [table], [self._misfit(drawn[:, 0])], drawn[:, 1:]
-        gap = around.mean(1)
-        slopes = torch.from_numpy(SIMPLEX.T).to(around) @ around.flatten(2)
-        doubt = slopes.unflatten(2, gap.shape[1:]).square().mean((1, 3))[..., None]
-        weighted = weigh(gap, slopes, doubt)
-        normal, pull = _array(weighted @ slopes.mT), _pull(weighted, gap)
+        residual = around.mean(1)
+        jacobian = torch.from_numpy(STENCIL.T).to(around) @ around.flatten(2)
+        curvature = jacobian.unflatten(2, residual.shape[1:]).square().mean((1, 3))[..., None]
+        weighted = weigh(residual, jacobian, curvature)
+        normal, descent = _array(weighted @ jacobian.mT), _descent(weighted, residual)
         normal += (1e-4 * np.trace(normal, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(3)
-        stiffness = normal
+        hessian = normal
         for update in range(updates):
-            move = np.linalg.solve(stiffness, pull)
+            move = np.linalg.solve(hessian, descent)
             move /= (np.linalg.norm(move, axis=1, keepdims=True) / LONGEST_MOVE).clip(min=1)
-            if update and np.abs(move.mT @ probes).max() < SETTLED:
+            if update and np.abs(move.mT @ deltas).max() < SETTLED:
                 break
-            table = table + (move.mT @ probes)[:, 0]
-            gap = self._gaps(table)
+            table = table + (move.mT @ deltas)[:, 0]
+            residual = self._residuals(table)
             tables.append(table)
-            errors.append(self._misfit(gap))
-            before, pull = pull, _pull(weighted, gap)
+            errors.append(self._misfit(residual))
+            before, descent = descent, _descent(weighted, residual)
             # Fine textures put noise in the slopes, which makes every move too short. How far the
             # pull gave way shows the true stiffness along the move just made.
-            expected = stiffness @ move
+            expected = hessian @ move
             work = move.mT @ expected + 1e-12
-            share = (move.mT @ (before - pull) / work).clip(*STIFFNESS_CHANGE)
-            stiffness = stiffness + (share - 1) * expected @ expected.mT / work
-        # Stepping aside while turning back hardly changes the picture, and a short probe that way
-        # would measure only noise. So each next probe is sized to change the picture alike.
-        strengths, axes = np.linalg.eigh(normal / slopes.shape[2])
-        probes = np.sqrt(PROBE / strengths).clip(0.15, 3)[..., None] * (axes.mT @ probes)
+            share = (move.mT @ (before - descent) / work).clip(*SECANT_RANGE)
+            hessian = hessian + (share - 1) * expected @ expected.mT / work
+        # Stepping aside while turning back hardly changes the picture, and a short delta that way
+        # would measure only noise. So each next delta is sized to change the picture alike.
+        strengths, axes = np.linalg.eigh(normal / jacobian.shape[2])
+        deltas = np.sqrt(DELTA_EFFECT / strengths).clip(0.15, 3)[..., None] * (axes.mT @ deltas)
         best = np.argmin(errors, 0), np.arange(len(table))
-        return Guesses(np.array(tables)[best], probes, np.array(errors)[best])
+        return Hypotheses(np.array(tables)[best], deltas, np.array(errors)[best])
 
-    def _gaps(self, starts: Floats) -> Tensor:
+    def _residuals(self, starts: Floats) -> Tensor:
         """(..., 3) → drawn less true, (..., frames, values)."""
         poses = self.poses(starts)
-        drawn = self.sketch.draw(poses.view(-1, 3)).unflatten(0, (-1, len(self.target)))
-        gaps = (drawn - self.target).flatten(0, 2)
+        drawn = self.preview.draw(poses.view(-1, 3)).unflatten(0, (-1, len(self.target)))
+        residuals = (drawn - self.target).flatten(0, 2)
         if self.blur > 1:
-            gaps = F.avg_pool2d(gaps, self.blur, ceil_mode=True)
-        return gaps.reshape(*poses.shape[:-1], -1)
+            residuals = F.avg_pool2d(residuals, self.blur, ceil_mode=True)
+        return residuals.reshape(*poses.shape[:-1], -1)
 
-    def _misfit(self, gaps: Tensor) -> Floats:
+    def _misfit(self, residuals: Tensor) -> Floats:
         """(K, frames, values) → (K,): a mean squared error that one bad frame does not rule."""
-        return (gaps.square().mean(2) + self.floor).log().mean(1).exp().cpu().numpy()
+        return (residuals.square().mean(2) + self.floor).log().mean(1).exp().cpu().numpy()

@@ -1,4 +1,4 @@
-"""Fitting the dynamics of a walker with momentum to its poses, over several steps at a time."""
+"""Fitting the dynamics of an agent with momentum to its poses, over several steps at a time."""
 
 from typing import Any
 
@@ -10,15 +10,16 @@ from torch import Tensor
 from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY, MomentumDynamics
 from worldclone.models.parts import Config
-from worldclone.survey.geometry.odometry import Mask, Walks
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.se2 import Mask
 from worldclone.training.engine.loop import Schedule, fit
 
 GUESSED = 0.25
 """The weight of a frame that shows a near wall alone."""
-LEVER = 4.0
+ROTATION_WEIGHT = 4.0
 """An error of a radian counts as this many steps."""
 SMALL_ERROR = 0.05
-"""In steps. Larger errors count ever less: a walker that caught on a corner is far off for good."""
+"""In steps. Larger errors count ever less: an agent that caught on a corner is far off for good."""
 
 
 class ContactTraining(Config):
@@ -29,17 +30,17 @@ class ContactTraining(Config):
 
 
 class Stretches:
-    """Of the walks' latents (N, 4): HISTORY to start from, and up to `steps` more.
+    """Of the trajectories' latents (N, 4): HISTORY to start from, and up to `steps` more.
 
     A frame that is not `clear` (N,) counts for less, since its pose may be little more than the
     tracker's guess at what walls do.
     """
 
-    def __init__(self, walks: Walks, latents: Floats, clear: Mask, steps: int) -> None:
+    def __init__(self, odometry: Odometry, latents: Floats, clear: Mask, steps: int) -> None:
         self.trust = torch.from_numpy(np.where(clear, 1, GUESSED)).float()
-        self.latents, self.actions = torch.from_numpy(latents), torch.from_numpy(walks.actions)
-        self.length = length = min(HISTORY + steps, int(np.bincount(walks.leg).max()))
-        whole = walks.leg[: len(walks) + 1 - length] == walks.leg[length - 1 :]
+        self.latents, self.actions = torch.from_numpy(latents), torch.from_numpy(odometry.actions)
+        self.length = length = min(HISTORY + steps, int(np.bincount(odometry.segment).max()))
+        whole = odometry.segment[: len(odometry) + 1 - length] == odometry.segment[length - 1 :]
         self.firsts = torch.from_numpy(np.flatnonzero(whole))
 
     def error(self, model: MomentumDynamics, firsts: Tensor, steps: int | None = None) -> Tensor:
@@ -52,7 +53,9 @@ class Stretches:
             state = model.step(state, action)
             predicted.append(state["latent"])
         squares = (torch.stack(predicted, 1) - true[:, known:]).square().unflatten(2, (2, 2))
-        errors = (squares.sum(3) * squares.new_tensor([1, LEVER**2]) + SMALL_ERROR**2).sqrt()
+        errors = (
+            squares.sum(3) * squares.new_tensor([1, ROTATION_WEIGHT**2]) + SMALL_ERROR**2
+        ).sqrt()
         trust = self.trust[frames].to(errors.device)
         weights = (trust[:, known:] * trust[:, known - 1 : known].sqrt())[..., None]
         return (errors.log1p() * weights).mean() / weights.mean()

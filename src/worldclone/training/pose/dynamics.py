@@ -1,4 +1,5 @@
-"""The dynamics `motion`: what the codec knows of the actions, and the walls that walks met."""
+"""The dynamics `motion`: what the codec knows of the actions, and the walls that trajectories
+met."""
 
 import numpy as np
 import torch
@@ -18,16 +19,17 @@ from worldclone.models.motion import (
 from worldclone.survey.codec import PoseCodec
 from worldclone.survey.collision.sdf import (
     DEPTH,
-    JOLT,
+    LEAST_IMPACT,
     TRAVEL,
-    fit_clearance,
+    fit_sdf,
     pushed_back,
     signed_distance,
 )
-from worldclone.survey.geometry.odometry import Mask, Poses, Walks
+from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.polygons import as_area
+from worldclone.survey.geometry.se2 import SE2, Mask
 from worldclone.survey.momentum_codec import MomentumCodec
-from worldclone.survey.motion.contact_factors import Body
+from worldclone.survey.motion.contact_factors import BodyParams
 from worldclone.survey.photometric.wall_factors import CLEAR_VIEW, view_depths
 from worldclone.training.data.sampler import Trajectory
 from worldclone.training.pose.contacts import ContactTraining, Stretches, fit_contacts
@@ -37,7 +39,7 @@ JUDGED_CLIPS, JUDGED_STEPS = 4000, 8
 CLEARLY = 0.95
 """A share of the other error."""
 BORDER = 3
-"""Round the walked area, in steps."""
+"""Round the visited area, in steps."""
 
 
 def train_motion(
@@ -48,18 +50,18 @@ def train_motion(
 ) -> MapDynamics:
     latents = np.concatenate([latents for latents, _ in trajectories])
     into = np.concatenate([np.append(-1, actions) for _, actions in trajectories])
-    walks = Walks(into, into >= 0, codec.spec.actions)
+    odometry = Odometry(into, into >= 0, codec.spec.actions)
     reach = float(np.abs(latents[:, :2]).max() + BORDER)
     model: MapDynamics
     if isinstance(codec, MomentumCodec):
-        table, scene = Poses.of_latents(latents).table(), codec.scene
+        table, scene = SE2.from_latents(latents).to_array(), codec.scene
         clear = view_depths(scene, scene.view(), table) > CLEAR_VIEW
-        model = _sliding(codec, walks, latents, clear, reach)
-        fit_contacts(model, Stretches(walks, latents, clear, settings.unroll), settings, device)
+        model = _sliding(codec, odometry, latents, clear, reach)
+        fit_contacts(model, Stretches(odometry, latents, clear, settings.unroll), settings, device)
     else:
-        model = _stepping(codec, walks, latents, reach)
+        model = _stepping(codec, odometry, latents, reach)
     ticks = np.linspace(-reach, reach, VISIT_CELLS + 1)
-    x, y = latents[walks.moved, :2].T
+    x, y = latents[odometry.moved, :2].T
     model.visits.copy_(torch.from_numpy(np.histogram2d(y, x, ticks)[0]))
     gap = np.full((1, 2), np.nan)
     paths = np.concatenate([part for walk, _ in trajectories[:12] for part in (walk[:, :2], gap)])
@@ -67,15 +69,17 @@ def train_motion(
     return model
 
 
-def _stepping(codec: PoseCodec, walks: Walks, latents: Floats, reach: float) -> MotionDynamics:
+def _stepping(
+    codec: PoseCodec, odometry: Odometry, latents: Floats, reach: float
+) -> MotionDynamics:
     """Walls stand between the steps that moved and those that did not."""
-    steps = np.flatnonzero(walks.moved)
-    before, after, actions = latents[steps - 1], latents[steps], walks.actions[steps]
-    motions = Poses.of(codec.motions.cpu().numpy())
+    steps = np.flatnonzero(odometry.moved)
+    before, after, actions = latents[steps - 1], latents[steps], odometry.actions[steps]
+    motions = SE2.from_array(codec.motions.cpu().numpy())
     strides = (before[:, 2] + 1j * before[:, 3]) * motions.position[actions]
     aimed = before[:, :2] + np.column_stack([strides.real, strides.imag])
     travels, moved = np.abs(strides) > TRAVEL, (before != after).any(1)
-    field = _clearance(latents[:, :2], aimed[travels & ~moved], reach)
+    field = _sdf(latents[:, :2], aimed[travels & ~moved], reach)
 
     def build(checks: int) -> MotionDynamics:
         spec = MotionSpec(
@@ -96,40 +100,45 @@ def _stepping(codec: PoseCodec, walks: Walks, latents: Floats, reach: float) -> 
 
 @torch.no_grad()
 def _sliding(
-    codec: MomentumCodec, walks: Walks, latents: Floats, clear: Mask, reach: float
+    codec: MomentumCodec, odometry: Odometry, latents: Floats, clear: Mask, reach: float
 ) -> MomentumDynamics:
-    """Walls stand round those in the decoder or, if that predicts clearly better, where steps fell
+    """Walls stand round those in the renderer or, if that predicts clearly better, where steps fell
     short. The second needs poses that are all but exact, and contacts all along each wall."""
-    jolts = codec.inertia().jolts(walks, Poses.of_latents(latents))
-    felt = _clearance(latents[:, :2], pushed_back(latents[:, :2], jolts[:, :2]), reach) - JOLT / 2
+    residuals = codec.motion().residuals(odometry, SE2.from_latents(latents))
+    felt = (
+        _sdf(latents[:, :2], pushed_back(latents[:, :2], residuals[:, :2]), reach)
+        - LEAST_IMPACT / 2
+    )
     area = as_area([ring * codec.scene.reach.item() for ring in codec.scene.walls.rings()])
-    # A round walker rounds the jutting corners, and a square one does not.
-    radius = Body(*codec.body.tolist()).radius
+    # A round agent rounds the jutting corners, and a square one does not.
+    radius = BodyParams(*codec.body.tolist()).radius
     shrunk = (area.buffer(-radius, join_style=style) for style in ("round", "mitre"))
     seen = [signed_distance(each, reach, len(felt)) for each in shrunk]
 
     def build(field: Floats) -> MomentumDynamics:
-        # However deep in a wall the walker finds itself, the field must slope back to open ground.
+        # However deep in a wall the agent finds itself, the field must slope back to open ground.
         deep = distance_transform_edt(field < 0) * (2 * reach / (len(field) - 1))
         fine = torch.from_numpy(np.where(deep > DEPTH, np.minimum(field, -deep), field))[None, None]
-        # The walker is pushed out along the slope, which a finer grid would only roughen.
+        # The agent is pushed out along the slope, which a finer grid would only roughen.
         cells = len(field) // 2
-        model = MomentumDynamics(MomentumSpec(actions=walks.action_count, cells=cells, reach=reach))
+        model = MomentumDynamics(
+            MomentumSpec(actions=odometry.action_count, cells=cells, reach=reach)
+        )
         model.clearance.copy_(F.interpolate(fine, cells, mode="bilinear", align_corners=True)[0])
         model.pushes.copy_(codec.pushes)
         model.carry.copy_(codec.carry)
         return model
 
-    stretches = Stretches(walks, latents, clear, JUDGED_STEPS)
+    stretches = Stretches(odometry, latents, clear, JUDGED_STEPS)
     some = stretches.firsts[:: 1 + len(stretches.firsts) // JUDGED_CLIPS]
     models = [build(field) for field in (*seen, felt)]
     errors = np.array([stretches.error(model, some).item() for model in models])
     return models[np.argmin(errors / (1, 1, CLEARLY))]
 
 
-def _clearance(reached: Floats, refused: Floats, reach: float) -> Floats:
+def _sdf(reached: Floats, blocked: Floats, reach: float) -> Floats:
     with progress.task("collisions", 1) as advance:
-        points = (np.unique(each, axis=0).astype(np.float64) for each in (reached, refused))
-        field = fit_clearance(next(points), next(points), reach)
+        points = (np.unique(each, axis=0).astype(np.float64) for each in (reached, blocked))
+        field = fit_sdf(next(points), next(points), reach)
         advance(1)
     return field

@@ -1,6 +1,6 @@
-"""Fitting the pose decoder, and through it every frame's pose, for a walker with momentum.
+"""Fitting the pose renderer, and through it every frame's pose, for an agent with momentum.
 
-Spells of training the decoder alternate with the tracker's rounds: first with flat colours, which
+Spells of training the renderer alternate with the tracker's rounds: first with flat colours, which
 pull from far off, and then with textures.
 """
 
@@ -14,21 +14,21 @@ from worldclone.models.parts import Config
 from worldclone.models.scene.decoder import SceneDecoder
 from worldclone.survey.geometry.occupancy import BLUR
 from worldclone.survey.geometry.polygons import untangled
-from worldclone.survey.mapping.bundle import FINE, FLAT, ROUGH, TEXTURED, Tracker
-from worldclone.survey.mapping.reconstruction import Draft
+from worldclone.survey.mapping.bundle import FINISHING, FLAT, ROUGH, TEXTURED, BundleAdjuster
+from worldclone.survey.mapping.reconstruction import Reconstruction
 from worldclone.survey.mapping.walls import (
     WALL_TOLERANCE,
+    align_axes,
     enclose,
     set_walls,
     span_textures,
-    square_up,
 )
 from worldclone.training.pose.scene import Phase, SceneTraining, Stage, fit_textures, train_round
 
 REDRAW_ROUNDS = 2
 """The walls are redrawn with fewer corners this often."""
 RESTARTS = (1 / 4, 1 / 2)
-"""At these shares of the flat rounds, the walls start anew from the walked ground. At the same
+"""At these shares of the flat rounds, the walls start anew from the visited area. At the same
 shares of the textured rounds, if there are enough, the textures do."""
 FEWEST_FOR_RESTARTS = 8
 FINE_SHARE = 0.3
@@ -36,62 +36,64 @@ FINE_SHARE = 0.3
 ROUGH_WALLS = 0.015
 """The walls' tolerance until their last restart, in map units."""
 HEIGHT_OUTPUT = 3
-"""Of the decoder's shader."""
+"""Of the renderer's shader."""
 
 
 class Tracking(Config):
     frames: PositiveInt
-    """Of more, an even sample of legs is used once the first map stands."""
+    """Of more, an even sample of segments is used once the first map stands."""
     flat_rounds: PositiveInt
     textured_rounds: PositiveInt
     steps: PositiveInt
-    """Of the decoder's training, in each round."""
+    """Of the renderer's training, in each round."""
 
 
-def track(draft: Draft, scene: SceneTraining, settings: Tracking) -> None:
-    tracker = Tracker(draft)
-    _track_flat(tracker, scene.flat, settings)
-    _track_textured(tracker, scene.textured, settings)
-    tracker.drop_strays()
-    fit_textures(draft, scene, known=True)
+def track(reconstruction: Reconstruction, scene: SceneTraining, settings: Tracking) -> None:
+    adjuster = BundleAdjuster(reconstruction)
+    _track_flat(adjuster, scene.flat, settings)
+    _track_textured(adjuster, scene.textured, settings)
+    adjuster.drop_outliers()
+    fit_textures(reconstruction, scene, known=True)
 
 
-def _track_flat(tracker: Tracker, stage: Stage, settings: Tracking) -> None:
-    draft, rounds = tracker.draft, settings.flat_rounds
+def _track_flat(adjuster: BundleAdjuster, stage: Stage, settings: Tracking) -> None:
+    reconstruction, rounds = adjuster.reconstruction, settings.flat_rounds
     restarts = [int(share * rounds) for share in RESTARTS]
-    square_up(draft, ROUGH_WALLS)
-    with _even_heights(draft.scene):
+    align_axes(reconstruction, ROUGH_WALLS)
+    with _even_heights(reconstruction.scene):
         for index in range(rounds):
             if index in restarts:
                 # Walls that were fitted to rough poses have knots which no gradient undoes.
-                enclose(draft, max(0, draft.body.radius - BLUR), ROUGH_WALLS)
+                enclose(reconstruction, max(0, reconstruction.body.radius - BLUR), ROUGH_WALLS)
             elif index % REDRAW_ROUNDS == 1 and index < rounds - 2:
-                _redraw(draft, ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE)
+                _redraw(reconstruction, ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE)
             steps = settings.steps * (2 if index in (0, *restarts) else 1)
-            train_round(draft, _short(stage, steps), 0, Phase.FLAT, False)
-            tracker.round(FLAT if index > restarts[-1] else ROUGH)
+            train_round(reconstruction, _short(stage, steps), 0, Phase.FLAT, False)
+            adjuster.round(FLAT if index > restarts[-1] else ROUGH)
 
 
-def _track_textured(tracker: Tracker, stage: Stage, settings: Tracking) -> None:
-    draft, rounds = tracker.draft, settings.textured_rounds
+def _track_textured(adjuster: BundleAdjuster, stage: Stage, settings: Tracking) -> None:
+    reconstruction, rounds = adjuster.reconstruction, settings.textured_rounds
     restarts = [int(share * rounds) for share in RESTARTS if rounds >= FEWEST_FOR_RESTARTS]
-    span_textures(draft)
+    span_textures(reconstruction)
     for index in range(rounds):
         if index in restarts:
             # Textures remember the errors of the poses that they were learned from.
-            _redraw(draft, WALL_TOLERANCE)
+            _redraw(reconstruction, WALL_TOLERANCE)
             with torch.no_grad():
-                for texture in (*draft.scene.textures, *draft.scene.planes):
+                for texture in (*reconstruction.scene.textures, *reconstruction.scene.planes):
                     texture.zero_()
         fine = index >= (1 - FINE_SHARE) * rounds
         steps = settings.steps * (3 if index in (0, *restarts) else 2 if fine else 1)
-        train_round(draft, _short(stage, steps), 0, Phase.TEXTURED, False)
-        tracker.round(FINE if fine else TEXTURED)
+        train_round(reconstruction, _short(stage, steps), 0, Phase.TEXTURED, False)
+        adjuster.round(FINISHING if fine else TEXTURED)
 
 
-def _redraw(draft: Draft, tolerance: float) -> None:
-    radius = (draft.body.radius + BLUR) / draft.scene.reach.item()
-    set_walls(draft.scene, untangled(draft.scene.walls.rings(), radius), tolerance)
+def _redraw(reconstruction: Reconstruction, tolerance: float) -> None:
+    radius = (reconstruction.body.radius + BLUR) / reconstruction.scene.reach.item()
+    set_walls(
+        reconstruction.scene, untangled(reconstruction.scene.walls.rings(), radius), tolerance
+    )
 
 
 def _short(stage: Stage, steps: int) -> Stage:

@@ -1,4 +1,4 @@
-"""Checks of what training made, on the walks that it held out."""
+"""Checks of what training made, on the trajectories that it held out."""
 
 from typing import Any
 
@@ -16,20 +16,20 @@ from worldclone.data.protocol import (
 from worldclone.models.devices import average_pool
 from worldclone.survey.codec import PoseCodec
 
-GLANCE_PIXELS = 8
+COARSE_PIXELS = 8
 BLURRED_ERROR = 6
 """Times the usual error. Leaves from close by are that much harder to draw."""
 LEAST_EXPLAINED = 0.9
-LEAST_FORESEEN = 0.7
+LEAST_CONSISTENT = 0.7
 """With momentum, frames are placed by their pictures, and may fit whatever the actions were."""
 
 
 @torch.no_grad()
-def judge(codec: PoseCodec, held_out: list[Episode]) -> dict[str, Any]:
-    """Lay each walk on the map as its actions say, and see how many frames come out right.
+def validate(codec: PoseCodec, held_out: list[Episode]) -> dict[str, Any]:
+    """Lay each trajectory on the map as its actions say, and see how many frames come out right.
 
-    A fold draws one place where there is another, and a tear breaks every walk across it. A world
-    that is not deterministic, or not one map, fails in the same way.
+    A fold draws one place where there is another, and a tear breaks every trajectory across it. A
+    world that is not deterministic, or not one map, fails in the same way.
     """
     if not held_out:
         return {"holds": False, "verdict": "there is too little data to hold any out"}
@@ -40,7 +40,7 @@ def judge(codec: PoseCodec, held_out: list[Episode]) -> dict[str, Any]:
         x.var(0, correction=0).mean().item() for x in (sample, _coarse(sample))
     )
     usual = codec.spec.usual_error * HALF_RANGE**2
-    explained, foreseen = [], []
+    explained, motion_consistent = [], []
     for episode, true in zip(progress.track(held_out, "checking the map"), frames, strict=True):
         latents, _ = codec.context(true[None], torch.tensor(episode.actions, device=device)[None])
         gap = codec.decode(latents[0]).float() - true
@@ -48,19 +48,19 @@ def judge(codec: PoseCodec, held_out: list[Episode]) -> dict[str, Any]:
             uniform_filter1d(x.square().mean((1, 2, 3)).cpu().numpy(), RUNNING_FRAMES)
             for x in (gap, _coarse(gap))
         )
-        # Leaves may be finer than the decoder draws. A wrong place is wrong at a glance too.
+        # Leaves may be finer than the renderer draws. A wrong place is wrong at a glance too.
         blurred = (coarse < FAITHFUL_SHARE * coarse_bar) & (sharp < BLURRED_ERROR * usual)
         explained.append((sharp < FAITHFUL_SHARE * sharp_bar) | blurred)
-        foreseen.append(codec.foreseen(latents[0], episode.actions))
-    share, followed = (float(np.concatenate(x).mean()) for x in (explained, foreseen))
-    verdict = f"the map explains {share:.1%} of the frames of {len(held_out)} held-out walks"
+        motion_consistent.append(codec.motion_consistent(latents[0], episode.actions))
+    share, followed = (float(np.concatenate(x).mean()) for x in (explained, motion_consistent))
+    verdict = f"the map explains {share:.1%} of the frames of {len(held_out)} held-out trajectories"
     if share < LEAST_EXPLAINED:
         verdict += f", short of {LEAST_EXPLAINED:.0%}"
-    elif followed < LEAST_FORESEEN:
-        verdict += f", but the actions explain only {followed:.0%} of the walker's moves"
-    holds = share >= LEAST_EXPLAINED and followed >= LEAST_FORESEEN
+    elif followed < LEAST_CONSISTENT:
+        verdict += f", but the actions explain only {followed:.0%} of the agent's moves"
+    holds = share >= LEAST_EXPLAINED and followed >= LEAST_CONSISTENT
     return {"holds": holds, "verdict": verdict, "explained": share}
 
 
 def _coarse(frames: torch.Tensor) -> torch.Tensor:
-    return average_pool(frames.permute(0, 3, 1, 2), GLANCE_PIXELS, GLANCE_PIXELS)
+    return average_pool(frames.permute(0, 3, 1, 2), COARSE_PIXELS, COARSE_PIXELS)

@@ -9,23 +9,25 @@ from PIL import Image
 
 from worldclone import Episode, record
 from worldclone.data.writer import write_recording
+from worldclone.survey.errors import NoSurvey
 from worldclone.survey.frontend.retrieval import match_frames
-from worldclone.survey.geometry.odometry import Walks
-from worldclone.survey.initialization.initializer import NoSurvey, Surveyor, stillness_levels
+from worldclone.survey.frontend.static_steps import static_thresholds
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.initialization.initializer import Initializer
 from worldclone.training.data.dataset import TrainingSet
-from worldclone.training.pose.frames import read_footage
+from worldclone.training.pose.frames import read_frames
 
 
 def find(recording):
     """The discovery, and the median distance in steps from the truth after a similarity."""
     dataset = TrainingSet(recording, recording.size, with_poses=True)
-    footage = read_footage(dataset, 10**6)
+    cache = read_frames(dataset, 10**6)
     torch.manual_seed(0)
-    found = Surveyor(
-        footage.small, footage.actions, footage.changes, len(dataset.action_numbers)
+    found = Initializer(
+        cache.small, cache.actions, cache.changes, len(dataset.action_numbers)
     ).with_fixed_steps()
-    used = found.placed[found.walks.leg]
-    true = footage.poses[used, :2] @ [1, 1j] / recording.source["step"]
+    used = found.placed[found.odometry.segment]
+    true = cache.poses[used, :2] @ [1, 1j] / recording.source["step"]
     basis = np.c_[found.poses.position[used], np.ones(used.sum())]
     assert used.mean() > 0.9
     return found, np.median(np.abs(basis @ np.linalg.lstsq(basis, true)[0] - true))
@@ -47,7 +49,7 @@ def test_lossy_frames_in_episodes_of_unequal_length(tmp_path):
     rng = np.random.default_rng(0)
 
     def lossy(frame):
-        """With noise first, so that a refused step does not repeat its frame exactly."""
+        """With noise first, so that a blocked step does not repeat its frame exactly."""
         noisy = (frame + rng.normal(0, 2, frame.shape)).clip(0, 255).astype(np.uint8)
         Image.fromarray(noisy).save(file := io.BytesIO(), "JPEG", quality=90)
         return np.array(Image.open(file))
@@ -78,23 +80,23 @@ def test_noise_has_no_map():
     small = torch.from_numpy(rng.integers(256, size=(len(actions), 3, 16, 16), dtype=np.uint8))
     torch.manual_seed(0)
     with pytest.raises(NoSurvey):
-        Surveyor(small, actions, np.full(len(actions), 100.0), 3).with_fixed_steps()
+        Initializer(small, actions, np.full(len(actions), 100.0), 3).with_fixed_steps()
 
 
 def test_lossless_frames_need_no_tolerance():
     changes = np.random.default_rng(0).lognormal(3, 0.5, 5000) * (np.arange(5000) % 10 > 0)
-    assert stillness_levels(changes) == [0.0]
+    assert static_thresholds(changes) == [0.0]
 
 
 def test_the_trees_find_what_brute_force_finds():
     torch.manual_seed(0)
     features = torch.rand(6000, 3) @ torch.randn(3, 32)
     actions = np.where(np.arange(6000) % 100, 0, -1)
-    walks = Walks(actions, actions == 0, 1)
-    matches = match_frames(features, walks)
-    assert (walks.leg[matches[:, 0]] < walks.leg[matches[:, 1]]).all()
-    same_leg = torch.from_numpy(walks.leg[:, None] == walks.leg)
-    nearest = torch.cdist(features, features).masked_fill(same_leg, torch.inf).argmin(1)
+    odometry = Odometry(actions, actions == 0, 1)
+    matches = match_frames(features, odometry)
+    assert (odometry.segment[matches[:, 0]] < odometry.segment[matches[:, 1]]).all()
+    same_segment = torch.from_numpy(odometry.segment[:, None] == odometry.segment)
+    nearest = torch.cdist(features, features).masked_fill(same_segment, torch.inf).argmin(1)
     found = set(map(tuple, matches.tolist()))
     hits = [tuple(sorted(pair)) in found for pair in enumerate(nearest.tolist())]
     assert np.mean(hits) > 0.97

@@ -1,0 +1,23 @@
+"""Fitting the global descriptor, by slow feature analysis."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from worldclone.data.episode import Floats
+from worldclone.models.features import Features
+from worldclone.survey.geometry.odometry import Odometry
+
+FEATURE_PAIRS = 8000
+
+
+def fit_features(small: Tensor, odometry: Odometry, turns: Floats) -> Features:
+    """What changes in a step that does not turn is taken for noise."""
+    straight = np.abs(turns) <= np.abs(turns).max() / 2
+    steps = np.flatnonzero(odometry.moved & straight[odometry.actions])
+    if not len(steps):
+        steps = np.flatnonzero(odometry.moved)
+    chosen = torch.from_numpy(steps[:: 1 + len(steps) // FEATURE_PAIRS])
+    features = Features()
+    features.fit(small[chosen - 1], small[chosen])
+    return features

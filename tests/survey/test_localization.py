@@ -1,0 +1,143 @@
+"""The relocalizer in a room of random patterns, whose frames the renderer itself draws."""
+
+import numpy as np
+import pytest
+import torch
+
+from worldclone.models.scene.decoder import SceneDecoder, SceneShape, Texture
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.se2 import SE2
+from worldclone.survey.localization.aliases import AliasSearch, along_walls
+from worldclone.survey.localization.database import ErrorBaseline, KeyframeDatabase
+from worldclone.survey.localization.hypotheses import HypothesisPool, Scales, pyramid_of
+from worldclone.survey.localization.local_search import LocalSearch
+from worldclone.survey.localization.relocalizer import Relocalizer
+from worldclone.survey.localization.smoother import Clip
+from worldclone.survey.localization.template_search import TemplateSearch
+from worldclone.survey.motion.contact_factors import BodyParams, corners_of
+from worldclone.survey.motion.contact_step import ContactModel
+from worldclone.survey.motion.linear import LinearMotionModel
+from worldclone.survey.photometric.align import PhotometricCost, Preview
+
+REACH = 10
+ROOM = np.array([[-0.8, -0.5], [0.8, -0.5], [0.8, 0.5], [-0.8, 0.5]])
+HERE = SE2(np.zeros(1, complex), np.zeros(1))
+
+
+def room(pattern, copies=1):
+    """16 by 10 steps, seen by an offset, pitched camera. The pattern goes round `copies` times."""
+    torch.manual_seed(0)
+    texture = Texture(channels=3, length=321, height=24)
+    shape = SceneShape(max_walls=16, textures=(texture,), ground_cells=(4, 4), veil_samples=4)
+    scene = SceneDecoder((32, 32), shape).requires_grad_(False)
+    for parameter in (*scene.shader.parameters(), *scene.veil.parameters()):
+        parameter.zero_()
+    scene.reach.fill_(REACH)
+    scene.walls.set_rings([ROOM])
+    scene.log_heights -= 2
+    scene.texture_span.copy_(torch.tensor([-0.14, 0.14]))
+    scene.textures[0].copy_(
+        pattern * torch.randn(3, 320, 24)[:, torch.arange(321) % (320 // copies)]
+    )
+    scene.row_colours -= 0.7
+    scene.camera.offset.copy_(torch.tensor([0.2, 0.1]))
+    scene.camera.horizon.fill_(0.1)
+    scene.camera.shear.fill_(0.1)
+    return scene
+
+
+def locate(scene, pose, stored):
+    """From one frame, with a single keyframe."""
+    database = KeyframeDatabase(torch.zeros(1, 2), np.array([stored]), 0.8)
+    relocalizer = Relocalizer(scene, database, 5, ErrorBaseline(1e-3, 0))
+    starts, sure = relocalizer.locate(scene.frames(torch.tensor([pose])), database.features, HERE)
+    return starts.to_array(), sure
+
+
+def test_a_thin_sketch_draws_what_it_makes_of_a_frame():
+    scene, poses = room(0.02), torch.tensor([[1, 2, 0.4], [-5, 0, 2.5]])
+    preview = Preview(scene, 8, 12)
+    drawn = preview.draw(poses)
+    assert drawn.shape == (2, 3, 8, 12)
+    assert (drawn - preview.of(scene.frames(poses))).std() < drawn.std() / 10
+
+
+def test_frames_that_a_path_does_not_fit_are_placed_from_those_that_it_does():
+    scene, times = room(0.3), np.arange(6)
+    true = SE2(-2 + 3.2j + 0.06 * times**2, 1.2 + 0.1 * times)
+    frames, fitting = (
+        scene.frames(torch.tensor(true.to_array()).float()),
+        (times == 2) | (times == 3),
+    )
+    turning = LinearMotionModel(SE2(np.zeros(8, complex), np.full(8, 0.1)), np.array([0.9, 0, 0]))
+    search = LocalSearch(
+        Preview(scene, 16, 16), ContactModel(turning, corners_of(scene), BodyParams(0.3))
+    )
+    clip = Clip(np.zeros(5, int), frames, np.full(6, 0.01), np.full(6, 1 / 6))
+    lost = SE2(true.position + 0.9 * ~fitting, true.heading).to_array()
+    repaired = search.repair(
+        lost, fitting, Odometry(np.append(-1, clip.actions), times > 0, 1), clip
+    )
+    assert np.abs(SE2.from_array(repaired).position - true.position).max() < 0.1
+
+
+def test_a_close_up_is_placed_by_its_pattern():
+    scene = room(0.3)
+    templates = TemplateSearch(scene, 0.5, 2)
+    for pose in ([2.3, 3.9, 1.2], [-6.5, -1.0, -2.7], [-3.1, -4.2, -1.5], [6.9, 0.7, 0.5]):
+        [found] = templates.propose(scene.frames(torch.tensor([pose]))[0], 1)
+        np.testing.assert_allclose(found, pose, atol=0.15)
+
+
+def test_a_close_up_is_found_though_the_stored_view_is_of_another_wall():
+    table, sure = locate(room(0.3), [2.3, 3.9, 1.2], [-7.0, 0, 3.1])
+    np.testing.assert_allclose(table[0], [2.3, 3.9, 1.2], atol=0.02)
+    assert sure[0] > 0.9
+
+
+@pytest.mark.parametrize("places", [1, 2])
+def test_confidence_is_shared_with_a_twin_that_no_stored_view_proposes(places):
+    table, sure = locate(room(0.3, places), [4.0, 1.0, 0.4], [3.9, 1.1, 0.42])
+    np.testing.assert_allclose(sure, [1 / places] * places, atol=0.1)
+    expected = [[4, 1, 0.4], [-4, -1, 0.4 - np.pi]][:places]
+    np.testing.assert_allclose(sorted(table.tolist(), reverse=True), expected, atol=0.1)
+
+
+def test_points_along_the_walls_are_evenly_spaced_and_face_out_of_the_room():
+    scene = room(0)
+    feet, counts = along_walls(scene, 0.49)
+    assert (counts == 0).sum() == 4
+    np.testing.assert_allclose(np.abs(np.diff(feet.position))[counts[1:] > 0], 0.49)
+    walls = (feet.position * np.exp(-1j * feet.heading)).real
+    np.testing.assert_allclose(walls, np.where(np.abs(np.cos(feet.heading)) > 0.5, 8, 5), atol=1e-4)
+
+
+def aliases_of(scene, pose):
+    cost = PhotometricCost(Preview(scene, 8, 16), scene.frames(torch.tensor([pose])), HERE, 1, 1e-3)
+    return SE2.from_array(AliasSearch(scene, 0.25).of(np.array(pose), cost))
+
+
+def test_a_corner_has_a_twin_in_each_corner_and_nowhere_else():
+    aliases = aliases_of(room(0), [6.0, 3.0, np.pi / 4])
+    gaps = np.abs(aliases.position[:, None] - [6 + 3j, -6 + 3j, -6 - 3j, 6 - 3j])
+    assert gaps.min(0).max() < 0.01
+    assert gaps.min(1).max() < 0.5
+
+
+def test_a_bare_wall_has_twins_all_along_the_walls_at_the_same_distance():
+    aliases = aliases_of(room(0), [0.0, 4.0, np.pi / 2])
+    ahead = (aliases.position * np.exp(-1j * aliases.heading)).real
+    np.testing.assert_allclose(
+        ahead, np.where(np.abs(np.cos(aliases.heading)) > 0.5, 7, 4), atol=1e-3
+    )
+    assert len(aliases.heading) > 0.8 * 52 / 0.25
+
+
+def test_the_sieve_keeps_the_true_start_once_and_drops_the_wrong_ones():
+    scene, start = room(0.3), np.array([[3.0, 1.0, 0.5]])
+    local = SE2(np.arange(3) + 0j, np.array([0, 0.3, 0.6]))
+    frames = scene.frames(torch.from_numpy(SE2.from_array(start).compose(local).to_array()).float())
+    pool = HypothesisPool(pyramid_of(scene), Scales(0.8, 5, 3e-4), frames, local)
+    pool.add_rough(np.array([[-3, 0, 2.0], [0, -1, -1.0]]))
+    pool.add_many(start + np.array([[0.03, 0, 0], [0, -0.03, 0.005], [-2, 0, 0]]))
+    np.testing.assert_allclose(pool.finalists().table, start, atol=0.02)

@@ -1,0 +1,249 @@
+"""The parts of the survey that deal with momentum, each against a formula or an invariant."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from worldclone.models.momentum import HISTORY, MomentumDynamics, MomentumSpec
+from worldclone.models.scene.walls import Walls
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.polygons import as_area, untangled
+from worldclone.survey.geometry.se2 import SE2
+from worldclone.survey.mapping.deformation import DeformationGrid
+from worldclone.survey.mapping.replay import replayed
+from worldclone.survey.mapping.schur import bundle_step
+from worldclone.survey.motion.contact_factors import BodyParams, ContactFactors
+from worldclone.survey.motion.contact_step import ContactModel
+from worldclone.survey.motion.linear import Gauge, LinearMotionModel
+from worldclone.survey.motion.prior import MotionPrior, ProcessNoise
+from worldclone.survey.optim.factors import UnaryFactors
+from worldclone.survey.photometric.wall_factors import WallFactors
+
+SQUARE = np.array([[-4.0, -4], [4, -4], [4, 4], [-4, 4]])
+ROOM = SQUARE @ [1, 1j], np.array([1, 2, 3, 0])
+RETENTION = np.array([0.4, 0.2, 0.3])
+SEEDS = st.integers(0, 2**32 - 1)
+
+
+def model_of(carry=RETENTION):
+    """Forward, left and right."""
+    latest = np.arange(4**HISTORY) % 4
+    return LinearMotionModel(
+        SE2(0.4 * (latest == 0) + 0j, np.array([0, 0.2, -0.2, 0])[latest]), carry
+    )
+
+
+def flight(seed, segments=3, length=30):
+    """Walks that meet no wall, stepped by hand."""
+    rng, table, actions = np.random.default_rng(seed), [], []
+    for _ in range(segments):
+        place, heading, velocity, spin = complex(*rng.normal(size=2)), rng.normal(), 0j, 0.0
+        for action in [-1, *rng.integers(3, size=length - 1)]:
+            if action >= 0:
+                velocity *= RETENTION[0] + RETENTION[1] * np.exp(1j * spin)
+                velocity += 0.4 * (action == 0) * np.exp(1j * heading)
+                spin = RETENTION[2] * spin + [0, 0.2, -0.2][action]
+                place, heading = place + velocity, heading + spin
+            table.append([place.real, place.imag, heading])
+            actions.append(action)
+    return Odometry(np.array(actions), np.array(actions) >= 0, 3), SE2.from_array(np.array(table))
+
+
+def dynamics_in_room():
+    """Its walls keep the agent within 3.5 steps of the middle."""
+    model = MomentumDynamics(MomentumSpec(actions=3, cells=97, reach=6.0)).requires_grad_(False)
+    beyond = torch.linspace(-6, 6, 97).abs() - 3.5
+    x, y = torch.broadcast_tensors(beyond, beyond[:, None])
+    model.clearance[0] = -torch.hypot(x.relu(), y.relu()) - torch.maximum(x, y).clamp(max=0)
+    model.pushes.copy_(torch.from_numpy(model_of().gains.to_array()))
+    model.carry.copy_(torch.from_numpy(RETENTION))
+    return model
+
+
+@given(SEEDS)
+def test_a_free_flight_has_no_jolts(seed):
+    odometry, poses = flight(seed)
+    assert np.abs(model_of().residuals(odometry, poses)).max() < 1e-9
+    coasted = poses.take(odometry.starts[odometry.segment]).compose(
+        model_of().dead_reckon(odometry)
+    )
+    assert np.abs(coasted.delta_to(poses)).max() < 0.05
+
+
+def test_the_inertia_is_found_though_the_steps_are_noisy():
+    odometry, poses = flight(0, segments=40, length=200)
+    noisy = poses.retract(
+        np.random.default_rng(1).normal(0, [0.02, 0.02, 0.004], (len(odometry), 3))
+    )
+    weights = np.ones((len(odometry), 2))
+    found = LinearMotionModel.fit(odometry, noisy.increments(), weights, poses.increments())
+    shrunk = LinearMotionModel.fit(odometry, noisy.increments(), weights, noisy.increments())
+    assert found.retention[:2].sum() == pytest.approx(0.6, abs=0.03)
+    assert shrunk.retention[:2].sum() < 0.55
+    assert np.allclose(found.steady().to_array(), model_of().steady().to_array(), atol=0.02)
+
+
+def test_the_gauge_finds_the_pivot_and_the_unit():
+    odometry, poses = flight(0, segments=20, length=200)
+    seen = poses.compose(SE2(np.array([0.3 + 0.1j]), np.array([0.5])))
+    seen = SE2(2 * seen.position, seen.heading)
+    gauge = LinearMotionModel.fit(
+        odometry, seen.increments(), np.ones((len(odometry), 2)), RETENTION
+    ).gauge(odometry)
+    assert gauge.unit == pytest.approx(2, abs=0.03)
+    assert (
+        np.abs(gauge(seen).increments().delta_to(poses.increments())[odometry.moved]).max() < 0.05
+    )
+
+
+@given(SEEDS)
+def test_a_chain_restores_a_flight_from_a_few_fixes(seed):
+    odometry, true = flight(seed)
+    poses = true.retract(np.random.default_rng(seed).normal(0, 0.03, (len(odometry), 3)))
+    information = (np.arange(len(odometry)) % 10 < 2)[:, None, None] * 1e4 * np.eye(3)
+    for _ in range(3):
+        factors = UnaryFactors(information, (information @ poses.delta_to(true)[..., None])[..., 0])
+        poses = poses.retract(
+            MotionPrior(odometry, poses, model_of(), ProcessNoise(1e-2 * np.eye(3))).solve(factors)
+        )
+    assert np.abs(poses.delta_to(true)).max() < 1e-4
+
+
+def test_the_walls_follow_when_inertia_stretches_the_map():
+    """The map is too narrow by a tenth. Each frame sees the wall along x from where it stands."""
+    odometry, true = flight(0, segments=6)
+    poses, count = SE2(true.position - 0.1 * true.position.real, true.heading), len(odometry)
+    shares = (true.position.real + 5) / 10
+    ends, information = (
+        np.tile([0, 1], (count, 1)),
+        np.tile(np.diag([1e2, 1e2, 1e6]), (count, 1, 1)),
+    )
+    seen = WallFactors(np.arange(count), ends, shares, information, np.zeros((count, 3)))
+    prior = MotionPrior(odometry, poses, model_of(), ProcessNoise(1e-4 * np.eye(3)))
+    _, moves = bundle_step(prior, seen, (np.array([-4.5, 4.5]) + 0j, np.array([1, 0])), False)
+    assert (moves[1] - moves[0]).real == pytest.approx(1, rel=0.15)
+
+
+@pytest.mark.parametrize(("sides", "squared"), [(4, True), (12, False)])
+def test_only_a_world_of_square_corners_has_its_walls_squared(sides, squared):
+    odometry, poses = flight(0)
+    corners = 5 * np.exp(2j * np.pi * (np.arange(sides) / sides + 0.1))
+    corners[0] += 0.5
+    first = np.zeros(1, int)
+    blind = WallFactors(
+        first, np.array([[0, 1]]), np.zeros(1), np.zeros((1, 3, 3)), np.zeros((1, 3))
+    )
+    prior = MotionPrior(odometry, poses, model_of(), ProcessNoise(np.eye(3)))
+    _, moves = bundle_step(prior, blind, (corners, np.roll(np.arange(sides), -1)), True)
+    edges = np.diff(corners + moves)
+    assert (np.abs(np.angle((edges / edges[0]) ** 4)).max() < 1e-2) == squared
+    assert moves.any() == squared
+
+
+def test_a_warp_undoes_a_bend_of_the_map():
+    odometry, true = flight(0, segments=200)
+    bent = SE2(true.position + 0.01 * true.position.real**2 + 0.05j * true.position.real, true[1])
+    prior = MotionPrior(odometry, bent, model_of(), ProcessNoise(1e-5 * np.eye(3), dof=1e6))
+    repaired = bent.retract(DeformationGrid.of(prior, bent.position, 20)(bent.position))
+    # Where the whole map lies and how it is turned, no step can tell.
+    exact, before, after = (abs(p.position - p.position[::-1]) for p in (true, bent, repaired))
+    assert np.abs(after - exact).mean() < np.abs(before - exact).mean() / 5
+
+
+def test_the_same_inertia_holds_under_another_gauge():
+    odometry, poses = flight(0, segments=20, length=200)
+    gauge = Gauge(SE2(np.array([0.02 + 0.01j]), np.array([0.3])), 1.5)
+    new, old = (
+        x.residuals(odometry, gauge(poses)) for x in (model_of().under(gauge, odometry), model_of())
+    )
+    assert np.abs(new).mean() < np.abs(old).mean() / 20
+
+
+@given(SEEDS)
+def test_a_replay_brings_back_frames_that_were_dragged_away(seed):
+    odometry, true = flight(seed)
+    hall, dragged = (ROOM[0] * 20, ROOM[1]), np.isin(np.arange(len(odometry)), [12, 13, 14, 15])
+    broken = SE2(true.position + 0.8j * dragged, true.heading)
+    repaired = replayed(odometry, broken, ~dragged, ContactModel(model_of(), hall, BodyParams()))
+    assert np.abs(repaired.delta_to(true)).max() < 1e-6
+
+
+def test_a_step_along_a_wall_loses_its_grip_and_is_twisted():
+    contact_model = ContactModel(
+        model_of(np.zeros(3)), ROOM, BodyParams(0.5, friction=0.25, yaw_coupling=0.1)
+    )
+    pressed = SE2(np.array([3.5 + 0j]), np.arctan2([3], [4]))
+    end = contact_model.step(pressed, pressed, np.array([0]))
+    assert end.position == pytest.approx(3.5 + 0.75 * 0.24j, abs=1e-5)
+    assert end.heading - pressed.heading == pytest.approx(-0.1 * 0.24, abs=1e-5)
+
+
+def test_a_replay_that_does_not_arrive_changes_nothing():
+    odometry, true = flight(0, segments=1)
+    hall, times = (ROOM[0] * 20, ROOM[1]), np.arange(len(odometry))
+    jumped = SE2(true.position + 3 * (times > 12), true.heading)
+    kept = replayed(odometry, jumped, times >= 0, ContactModel(model_of(), hall, BodyParams()))
+    assert not kept.delta_to(jumped).any()
+
+
+@given(st.floats(-3.9, 3.9), st.floats(-3.9, 3.9))
+def test_contacts_measure_the_two_nearest_walls(x, y):
+    contacts = ContactFactors(
+        SE2.from_array(np.array([[x, y, 0]])), np.zeros((1, 3)), ROOM, BodyParams()
+    )
+    assert np.allclose(contacts.distances[0], sorted([4 - abs(x), 4 - abs(y)]), atol=1e-5)
+
+
+def test_a_walker_inside_a_wall_is_drawn_out_to_its_radius():
+    contacts = ContactFactors(
+        SE2.from_array(np.array([[4.2, 0, 0]])), np.zeros((1, 3)), ROOM, BodyParams(0.5)
+    )
+    [information], [descent] = contacts.wall_factors(0.1).factors
+    assert descent[0] / information[0, 0] == pytest.approx(-0.7)
+
+
+@given(SEEDS)
+def test_the_dynamics_fly_as_the_inertia_says(seed):
+    odometry, poses = flight(seed, segments=1, length=5)
+    latents = torch.from_numpy(poses.take(slice(1)).inverse().compose(poses).latents())[None]
+    model, actions = dynamics_in_room(), torch.from_numpy(odometry.actions[None, 1:])
+    for known in (1, 3):
+        state = model.start(latents[:, :known], actions[:, : known - 1], 0)
+        assert torch.allclose(
+            model.run(state, actions[:, known - 1 :])[0], latents[:, known:], atol=1e-5
+        )
+
+
+def test_the_dynamics_slide_along_a_wall_into_the_corner():
+    model, start = dynamics_in_room(), torch.tensor([[[3.0, -3.0, 0.8, 0.6]]])
+    forward = torch.zeros(1, 30, dtype=torch.long)
+    path = model.run(model.start(start, forward[:, :0], 0), forward)[0][0]
+    assert torch.allclose(path[2:, 0], torch.tensor(3.5), atol=0.02)
+    assert (path[8, 1] - path[7, 1]).item() == pytest.approx(0.6, abs=0.03)
+    assert path[-1, 1].item() == pytest.approx(3.5, abs=0.05)
+
+
+def test_a_moved_wall_takes_its_texture_along():
+    walls, shift = Walls(16), torch.tensor([[0.1, 0.0], [0.2, 0.1], [0.0, 0.1], [-0.1, 0.0]])
+    walls.set_rings([SQUARE / 8])
+
+    def middles():
+        corners = walls.placed()[:4]
+        return ((corners + corners.roll(-1, 0)) / 2 * walls.rulers[:4, :2]).sum(1) + walls.rulers[
+            :4, 2
+        ]
+
+    before = middles()
+    walls.carry_to(walls.placed()[:4] + shift)
+    assert torch.allclose(middles(), before, atol=1e-5)
+
+
+def test_untangling_cuts_a_spike_and_keeps_a_narrow_passage():
+    there, back = [[4, -0.2], [6, -0.2]], [[6, 0.2], [4, 0.2]]
+    other, spike = [[6, -4], [14, -4], [14, 4], [6, 4]], [[-4, 0.2], [-6, 0], [-4, -0.2]]
+    ring = np.array([*SQUARE[:2], *there, *other, *back, *SQUARE[2:], *spike])
+    area = as_area(untangled([ring], 0.5))
+    assert area.bounds == pytest.approx((-4, -4, 14, 4), abs=0.02)
+    assert area.area == pytest.approx(128.8, abs=0.1)
