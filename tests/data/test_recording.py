@@ -51,7 +51,8 @@ def test_h5py_alone_reads_the_documented_layout(tmp_path):
     assert json.loads((tmp_path / "recording.json").read_text())["shards"] == [2]
     with h5py.File(tmp_path / "shard-00000.h5") as shard:
         arrays = [shard["1"][name][()] for name in ("frames", "actions", "poses")]
-    assert_same([Episode(*arrays)], episodes[1:])
+        rest = shard["1"]["height_pitch"][()]
+    assert_same([Episode(*arrays, height_pitch=rest)], episodes[1:])
 
 
 @pytest.fixture(scope="module", params=["shard-00000.h5", "recording.json"])
