@@ -13,6 +13,7 @@ import torch
 from cases import Case
 
 import worldclone
+from worldclone.survey.config import SurveyConfig
 from worldclone.survey.initialization.initializer import Initializer
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.frames import read_frames
@@ -48,10 +49,10 @@ def scaling(work: Path) -> None:
     for episodes in (80, 80, 800):  # the first run compiles
         options = {"size": 32, "map_seed": FIRST_MAP_SEED, "episodes": episodes}
         data = worldclone.Recording(Case(work, f"scale-{episodes}", "maze9", options).data("train"))
-        cache = read_frames(TrainingSet(data, data.size), max_frames=10**6)
+        cache = read_frames(TrainingSet(data, data.size), 10**6, SurveyConfig())
         torch.manual_seed(0)
         start = time.process_time()
-        Initializer(cache.small, cache.actions, cache.changes, 3).with_fixed_steps()
+        Initializer(cache, SurveyConfig()).with_fixed_steps()
         seconds[episodes * 250] = round(time.process_time() - start, 1)
     small, large = seconds.values()
     print(json.dumps({"cpu_seconds_by_frames": seconds, "ratio": round(large / small, 1)}))

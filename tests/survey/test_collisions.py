@@ -42,7 +42,7 @@ def test_walls_misjudge_few_contacts(name):
     assert (is_free(field, points) != free).sum() < allowed * (~free).sum()
 
 
-def test_the_unsurveyed_is_wall_even_if_nothing_ever_refused():
+def test_the_unsurveyed_is_wall_even_if_nothing_was_blocked():
     reached = np.random.default_rng(0).uniform(-4, 4, (3000, 2))
     field = fit_sdf(reached, np.empty((0, 2)), REACH)
     assert is_free(field, reached).all()

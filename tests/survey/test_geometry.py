@@ -84,7 +84,7 @@ def test_only_what_cannot_be_told_apart_is_tied():
         assert abs(table[1, 2] - 0.3) < 2e-5, "a turn is never rounded"
 
 
-def test_the_adjustment_is_the_slope_of_true_reckoning():
+def test_segment_poses_are_the_jacobian_of_dead_reckoning():
     rng = np.random.default_rng(1)
     odometry, starts = random_odometry(rng, steps=80), random_poses(rng, 4)
     motions = SE2(np.array([1, 0, 0j]), np.array([0.0, 0.3, -0.3]))
@@ -100,7 +100,7 @@ def test_the_adjustment_is_the_slope_of_true_reckoning():
     assert np.abs(exact.delta_to(linear)).max() < 2e-3
 
 
-def test_a_zoom_keeps_the_steps_and_moves_the_legs_apart():
+def test_a_zoom_keeps_the_steps_and_moves_the_segments_apart():
     rng = np.random.default_rng(1)
     odometry, starts = random_odometry(rng, steps=80), random_poses(rng, 4)
     motions = SE2(np.array([1, 0, 0j]), np.array([0.0, 0.3, -0.3]))

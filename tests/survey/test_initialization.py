@@ -9,7 +9,9 @@ from PIL import Image
 
 from worldclone import Episode, record
 from worldclone.data.writer import write_recording
+from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
+from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.frontend.retrieval import match_frames
 from worldclone.survey.frontend.static_steps import static_thresholds
 from worldclone.survey.geometry.odometry import Odometry
@@ -21,12 +23,10 @@ from worldclone.training.pose.frames import read_frames
 def find(recording):
     """The discovery, and the median distance in steps from the truth after a similarity."""
     dataset = TrainingSet(recording, recording.size, with_poses=True)
-    cache = read_frames(dataset, 10**6)
+    cache = read_frames(dataset, 10**6, SurveyConfig())
     torch.manual_seed(0)
-    found = Initializer(
-        cache.small, cache.actions, cache.changes, len(dataset.action_numbers)
-    ).with_fixed_steps()
-    used = found.placed[found.odometry.segment]
+    found = Initializer(cache, SurveyConfig()).with_fixed_steps()
+    used = found.registered[found.odometry.segment]
     true = cache.poses[used, :2] @ [1, 1j] / recording.source["step"]
     basis = np.c_[found.poses.position[used], np.ones(used.sum())]
     assert used.mean() > 0.9
@@ -39,10 +39,12 @@ def test_every_kind_of_action_in_any_order_with_an_odd_turn(tmp_path):
         record("maze3", tmp_path, episodes=50, steps=200, size=24, turn=23.0, moves=moves)
     )
     turn = np.exp(1j * np.radians(23))
-    assert np.allclose(np.degrees(found.motions.heading), [0, -23, 0, 23, 0, 0, 23], atol=0.25)
-    assert np.allclose(found.motions.position, [1j, 0, 0, turn, -1, 1, 0], atol=0.1)
+    assert np.allclose(
+        np.degrees(found.motion.motions.heading), [0, -23, 0, 23, 0, 0, 23], atol=0.25
+    )
+    assert np.allclose(found.motion.motions.position, [1j, 0, 0, turn, -1, 1, 0], atol=0.1)
     assert error < 0.25
-    assert abs(found.yaw) < 0.2
+    assert abs(found.front_end.camera_yaw) < 0.2
 
 
 def test_lossy_frames_in_episodes_of_unequal_length(tmp_path):
@@ -61,7 +63,7 @@ def test_lossy_frames_in_episodes_of_unequal_length(tmp_path):
 
     clean = record("maze3", tmp_path / "clean", episodes=50, size=32, turn=17.0)
     found, error = find(write_recording(tmp_path / "lossy", map(spoiled, clean), clean.source))
-    assert found.stillness > 0
+    assert found.front_end.static_threshold > 0
     assert error < 0.25
 
 
@@ -70,7 +72,7 @@ def test_an_action_that_is_used_once_does_no_harm(tmp_path):
     episodes = list(clean)
     episodes[3].actions[np.flatnonzero(episodes[3].actions == 1)[5]] = 7
     found, error = find(write_recording(tmp_path / "rare", episodes, clean.source))
-    assert np.allclose(np.degrees(found.motions.heading[:3]), [0, 20, -20], atol=0.25)
+    assert np.allclose(np.degrees(found.motion.motions.heading[:3]), [0, 20, -20], atol=0.25)
     assert error < 0.25
 
 
@@ -80,7 +82,9 @@ def test_noise_has_no_map():
     small = torch.from_numpy(rng.integers(256, size=(len(actions), 3, 16, 16), dtype=np.uint8))
     torch.manual_seed(0)
     with pytest.raises(NoSurvey):
-        Initializer(small, actions, np.full(len(actions), 100.0), 3).with_fixed_steps()
+        Initializer(
+            FrameCache(small, actions, 3, np.full(len(actions), 100.0), None), SurveyConfig()
+        ).with_fixed_steps()
 
 
 def test_lossless_frames_need_no_tolerance():

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from worldclone.models.scene.decoder import SceneDecoder, SceneShape, Texture
+from worldclone.models.scene.decoder import SceneShape, SceneSpec, Texture
+from worldclone.models.scene.renderer import Renderer
+from worldclone.models.scene.wall_renderer import WallRenderer
+from worldclone.survey.geometry.obstacles import PolygonObstacles
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.localization.aliases import AliasSearch, along_walls
@@ -14,10 +17,10 @@ from worldclone.survey.localization.local_search import LocalSearch
 from worldclone.survey.localization.relocalizer import Relocalizer
 from worldclone.survey.localization.smoother import Clip
 from worldclone.survey.localization.template_search import TemplateSearch
-from worldclone.survey.motion.contact_factors import BodyParams, corners_of
+from worldclone.survey.motion.contact_factors import BodyParams
 from worldclone.survey.motion.contact_step import ContactModel
 from worldclone.survey.motion.linear import LinearMotionModel
-from worldclone.survey.photometric.align import PhotometricCost, Preview
+from worldclone.survey.photometric.align import PhotometricCost
 
 REACH = 10
 ROOM = np.array([[-0.8, -0.5], [0.8, -0.5], [0.8, 0.5], [-0.8, 0.5]])
@@ -29,7 +32,7 @@ def room(pattern, copies=1):
     torch.manual_seed(0)
     texture = Texture(channels=3, length=321, height=24)
     shape = SceneShape(max_walls=16, textures=(texture,), ground_cells=(4, 4), veil_samples=4)
-    scene = SceneDecoder((32, 32), shape).requires_grad_(False)
+    scene = WallRenderer(SceneSpec(size=(32, 32), shape=shape)).requires_grad_(False)
     for parameter in (*scene.shader.parameters(), *scene.veil.parameters()):
         parameter.zero_()
     scene.reach.fill_(REACH)
@@ -46,6 +49,23 @@ def room(pattern, copies=1):
     return scene
 
 
+class Plain(Renderer):
+    """The same room, as a renderer that knows nothing of walls."""
+
+    def __init__(self, scene):
+        super().__init__(None)
+        self.scene, self.size = scene, scene.size
+
+    def frames(self, poses, size=None):
+        return self.scene.frames(poses, size)
+
+    def depths(self, poses, size=None):
+        return self.scene.depths(poses, size)
+
+    def lens(self, size=None):
+        return self.scene.lens(size)
+
+
 def locate(scene, pose, stored):
     """From one frame, with a single keyframe."""
     database = KeyframeDatabase(torch.zeros(1, 2), np.array([stored]), 0.8)
@@ -54,9 +74,9 @@ def locate(scene, pose, stored):
     return starts.to_array(), sure
 
 
-def test_a_thin_sketch_draws_what_it_makes_of_a_frame():
+def test_a_small_preview_draws_what_it_makes_of_a_frame():
     scene, poses = room(0.02), torch.tensor([[1, 2, 0.4], [-5, 0, 2.5]])
-    preview = Preview(scene, 8, 12)
+    preview = scene.preview(8, 12)
     drawn = preview.draw(poses)
     assert drawn.shape == (2, 3, 8, 12)
     assert (drawn - preview.of(scene.frames(poses))).std() < drawn.std() / 10
@@ -71,7 +91,8 @@ def test_frames_that_a_path_does_not_fit_are_placed_from_those_that_it_does():
     )
     turning = LinearMotionModel(SE2(np.zeros(8, complex), np.full(8, 0.1)), np.array([0.9, 0, 0]))
     search = LocalSearch(
-        Preview(scene, 16, 16), ContactModel(turning, corners_of(scene), BodyParams(0.3))
+        scene.preview(16, 16),
+        ContactModel(turning, PolygonObstacles.from_rings(scene.outline()), BodyParams(0.3)),
     )
     clip = Clip(np.zeros(5, int), frames, np.full(6, 0.01), np.full(6, 1 / 6))
     lost = SE2(true.position + 0.9 * ~fitting, true.heading).to_array()
@@ -83,20 +104,20 @@ def test_frames_that_a_path_does_not_fit_are_placed_from_those_that_it_does():
 
 def test_a_close_up_is_placed_by_its_pattern():
     scene = room(0.3)
-    templates = TemplateSearch(scene, 0.5, 2)
+    templates = TemplateSearch(scene, scene.outline(), 0.5, 2)
     for pose in ([2.3, 3.9, 1.2], [-6.5, -1.0, -2.7], [-3.1, -4.2, -1.5], [6.9, 0.7, 0.5]):
         [found] = templates.propose(scene.frames(torch.tensor([pose]))[0], 1)
         np.testing.assert_allclose(found, pose, atol=0.15)
 
 
-def test_a_close_up_is_found_though_the_stored_view_is_of_another_wall():
+def test_a_close_up_is_found_though_the_keyframe_is_of_another_wall():
     table, sure = locate(room(0.3), [2.3, 3.9, 1.2], [-7.0, 0, 3.1])
     np.testing.assert_allclose(table[0], [2.3, 3.9, 1.2], atol=0.02)
     assert sure[0] > 0.9
 
 
 @pytest.mark.parametrize("places", [1, 2])
-def test_confidence_is_shared_with_a_twin_that_no_stored_view_proposes(places):
+def test_confidence_is_shared_with_an_alias_that_no_keyframe_proposes(places):
     table, sure = locate(room(0.3, places), [4.0, 1.0, 0.4], [3.9, 1.1, 0.42])
     np.testing.assert_allclose(sure, [1 / places] * places, atol=0.1)
     expected = [[4, 1, 0.4], [-4, -1, 0.4 - np.pi]][:places]
@@ -105,7 +126,7 @@ def test_confidence_is_shared_with_a_twin_that_no_stored_view_proposes(places):
 
 def test_points_along_the_walls_are_evenly_spaced_and_face_out_of_the_room():
     scene = room(0)
-    feet, counts = along_walls(scene, 0.49)
+    feet, counts = along_walls(scene.outline(), 0.49)
     assert (counts == 0).sum() == 4
     np.testing.assert_allclose(np.abs(np.diff(feet.position))[counts[1:] > 0], 0.49)
     walls = (feet.position * np.exp(-1j * feet.heading)).real
@@ -113,18 +134,18 @@ def test_points_along_the_walls_are_evenly_spaced_and_face_out_of_the_room():
 
 
 def aliases_of(scene, pose):
-    cost = PhotometricCost(Preview(scene, 8, 16), scene.frames(torch.tensor([pose])), HERE, 1, 1e-3)
-    return SE2.from_array(AliasSearch(scene, 0.25).of(np.array(pose), cost))
+    cost = PhotometricCost(scene.preview(8, 16), scene.frames(torch.tensor([pose])), HERE, 1, 1e-3)
+    return SE2.from_array(AliasSearch(scene.outline(), 0.25).of(np.array(pose), cost))
 
 
-def test_a_corner_has_a_twin_in_each_corner_and_nowhere_else():
+def test_a_corner_has_an_alias_in_each_corner_and_nowhere_else():
     aliases = aliases_of(room(0), [6.0, 3.0, np.pi / 4])
     gaps = np.abs(aliases.position[:, None] - [6 + 3j, -6 + 3j, -6 - 3j, 6 - 3j])
     assert gaps.min(0).max() < 0.01
     assert gaps.min(1).max() < 0.5
 
 
-def test_a_bare_wall_has_twins_all_along_the_walls_at_the_same_distance():
+def test_a_bare_wall_has_aliases_all_along_the_walls_at_the_same_distance():
     aliases = aliases_of(room(0), [0.0, 4.0, np.pi / 2])
     ahead = (aliases.position * np.exp(-1j * aliases.heading)).real
     np.testing.assert_allclose(
@@ -133,7 +154,7 @@ def test_a_bare_wall_has_twins_all_along_the_walls_at_the_same_distance():
     assert len(aliases.heading) > 0.8 * 52 / 0.25
 
 
-def test_the_sieve_keeps_the_true_start_once_and_drops_the_wrong_ones():
+def test_the_pool_keeps_the_true_start_once_and_drops_the_wrong_ones():
     scene, start = room(0.3), np.array([[3.0, 1.0, 0.5]])
     local = SE2(np.arange(3) + 0j, np.array([0, 0.3, 0.6]))
     frames = scene.frames(torch.from_numpy(SE2.from_array(start).compose(local).to_array()).float())
@@ -141,3 +162,35 @@ def test_the_sieve_keeps_the_true_start_once_and_drops_the_wrong_ones():
     pool.add_rough(np.array([[-3, 0, 2.0], [0, -1, -1.0]]))
     pool.add_many(start + np.array([[0.03, 0, 0], [0, -0.03, 0.005], [-2, 0, 0]]))
     np.testing.assert_allclose(pool.finalists().table, start, atol=0.02)
+
+
+def test_a_renderer_without_walls_localises():
+    table, sure = locate(Plain(room(0.3)), [4.0, 1.0, 0.4], [3.8, 1.2, 0.43])
+    np.testing.assert_allclose(table[0], [4, 1, 0.4], atol=0.03)
+    assert sure[0] > 0.9
+
+
+def test_a_scan_from_depths_meets_the_walls_and_finds_their_normals():
+    scan = Plain(room(0)).preview(16, 16).scan(np.array([[1.0, 2.0, 1.5]]))
+    np.testing.assert_allclose(scan.points.imag, 5, atol=0.02)
+    np.testing.assert_allclose(scan.normals, -1j, atol=0.05)
+
+
+@pytest.mark.parametrize("size", [(32, 32), (12, 20), (96, 64)])
+def test_depths_and_rays_of_any_size_meet_the_room(size):
+    scene = room(0)
+    mount, rays, _ = scene.lens(size)
+    ahead, left, up = np.moveaxis(
+        scene.depths(torch.zeros(1, 3), size)[0].numpy()[..., None] * rays, -1, 0
+    )
+    height = REACH * np.exp(-2)
+    reach = np.max([(ahead + mount[0]) / 8, np.abs(left + mount[1]) / 5, np.abs(up) / height], 0)
+    np.testing.assert_allclose(reach, 1, atol=0.06)
+    assert np.median(np.abs(reach - 1)) < 1e-3
+
+
+def test_a_larger_picture_shows_the_same_view():
+    scene, pose = room(0.03), torch.tensor([[1, 2, 0.4]])
+    own, large = (scene.frames(pose, size).float() for size in (None, (96, 64)))
+    shrunk = large.view(1, 32, 3, 32, 2, 3).mean((2, 4))
+    assert (shrunk - own).std() < own.std() / 10

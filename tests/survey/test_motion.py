@@ -8,21 +8,24 @@ from hypothesis import strategies as st
 
 from worldclone.models.momentum import HISTORY, MomentumDynamics, MomentumSpec
 from worldclone.models.scene.walls import Walls
+from worldclone.survey.config import BundleConfig
+from worldclone.survey.geometry.obstacles import PolygonObstacles
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.polygons import as_area, untangled
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.mapping.deformation import DeformationGrid
 from worldclone.survey.mapping.replay import replayed
-from worldclone.survey.mapping.schur import bundle_step
+from worldclone.survey.mapping.walls.factors import WallFactors
+from worldclone.survey.mapping.walls.schur import bundle_step
 from worldclone.survey.motion.contact_factors import BodyParams, ContactFactors
 from worldclone.survey.motion.contact_step import ContactModel
 from worldclone.survey.motion.linear import Gauge, LinearMotionModel
 from worldclone.survey.motion.prior import MotionPrior, ProcessNoise
-from worldclone.survey.optim.factors import UnaryFactors
-from worldclone.survey.photometric.wall_factors import WallFactors
+from worldclone.survey.motion.rigid import RigidMotionModel
+from worldclone.survey.optim.factors import UnaryFactors, pose_priors
 
 SQUARE = np.array([[-4.0, -4], [4, -4], [4, 4], [-4, 4]])
-ROOM = SQUARE @ [1, 1j], np.array([1, 2, 3, 0])
+ROOM, HALL = (PolygonObstacles.from_rings([SQUARE * scale]) for scale in (1, 20))
 RETENTION = np.array([0.4, 0.2, 0.3])
 SEEDS = st.integers(0, 2**32 - 1)
 
@@ -63,7 +66,7 @@ def dynamics_in_room():
 
 
 @given(SEEDS)
-def test_a_free_flight_has_no_jolts(seed):
+def test_a_free_flight_has_no_motion_residuals(seed):
     odometry, poses = flight(seed)
     assert np.abs(model_of().residuals(odometry, poses)).max() < 1e-9
     coasted = poses.take(odometry.starts[odometry.segment]).compose(
@@ -72,7 +75,7 @@ def test_a_free_flight_has_no_jolts(seed):
     assert np.abs(coasted.delta_to(poses)).max() < 0.05
 
 
-def test_the_inertia_is_found_though_the_steps_are_noisy():
+def test_the_motion_model_is_found_though_the_steps_are_noisy():
     odometry, poses = flight(0, segments=40, length=200)
     noisy = poses.retract(
         np.random.default_rng(1).normal(0, [0.02, 0.02, 0.004], (len(odometry), 3))
@@ -99,7 +102,7 @@ def test_the_gauge_finds_the_pivot_and_the_unit():
 
 
 @given(SEEDS)
-def test_a_chain_restores_a_flight_from_a_few_fixes(seed):
+def test_the_motion_prior_restores_a_flight_from_a_few_factors(seed):
     odometry, true = flight(seed)
     poses = true.retract(np.random.default_rng(seed).normal(0, 0.03, (len(odometry), 3)))
     information = (np.arange(len(odometry)) % 10 < 2)[:, None, None] * 1e4 * np.eye(3)
@@ -111,7 +114,7 @@ def test_a_chain_restores_a_flight_from_a_few_fixes(seed):
     assert np.abs(poses.delta_to(true)).max() < 1e-4
 
 
-def test_the_walls_follow_when_inertia_stretches_the_map():
+def test_the_walls_follow_when_the_motion_prior_stretches_the_map():
     """The map is too narrow by a tenth. Each frame sees the wall along x from where it stands."""
     odometry, true = flight(0, segments=6)
     poses, count = SE2(true.position - 0.1 * true.position.real, true.heading), len(odometry)
@@ -122,7 +125,7 @@ def test_the_walls_follow_when_inertia_stretches_the_map():
     )
     seen = WallFactors(np.arange(count), ends, shares, information, np.zeros((count, 3)))
     prior = MotionPrior(odometry, poses, model_of(), ProcessNoise(1e-4 * np.eye(3)))
-    _, moves = bundle_step(prior, seen, (np.array([-4.5, 4.5]) + 0j, np.array([1, 0])), False)
+    _, moves = bundle_step(prior, seen, (np.array([-4.5, 4.5]) + 0j, np.array([1, 0])), None)
     assert (moves[1] - moves[0]).real == pytest.approx(1, rel=0.15)
 
 
@@ -136,13 +139,13 @@ def test_only_a_world_of_square_corners_has_its_walls_squared(sides, squared):
         first, np.array([[0, 1]]), np.zeros(1), np.zeros((1, 3, 3)), np.zeros((1, 3))
     )
     prior = MotionPrior(odometry, poses, model_of(), ProcessNoise(np.eye(3)))
-    _, moves = bundle_step(prior, blind, (corners, np.roll(np.arange(sides), -1)), True)
+    _, moves = bundle_step(prior, blind, (corners, np.roll(np.arange(sides), -1)), BundleConfig())
     edges = np.diff(corners + moves)
     assert (np.abs(np.angle((edges / edges[0]) ** 4)).max() < 1e-2) == squared
     assert moves.any() == squared
 
 
-def test_a_warp_undoes_a_bend_of_the_map():
+def test_a_deformation_grid_undoes_a_bend_of_the_map():
     odometry, true = flight(0, segments=200)
     bent = SE2(true.position + 0.01 * true.position.real**2 + 0.05j * true.position.real, true[1])
     prior = MotionPrior(odometry, bent, model_of(), ProcessNoise(1e-5 * np.eye(3), dof=1e6))
@@ -152,7 +155,7 @@ def test_a_warp_undoes_a_bend_of_the_map():
     assert np.abs(after - exact).mean() < np.abs(before - exact).mean() / 5
 
 
-def test_the_same_inertia_holds_under_another_gauge():
+def test_the_same_motion_model_holds_under_another_gauge():
     odometry, poses = flight(0, segments=20, length=200)
     gauge = Gauge(SE2(np.array([0.02 + 0.01j]), np.array([0.3])), 1.5)
     new, old = (
@@ -164,13 +167,13 @@ def test_the_same_inertia_holds_under_another_gauge():
 @given(SEEDS)
 def test_a_replay_brings_back_frames_that_were_dragged_away(seed):
     odometry, true = flight(seed)
-    hall, dragged = (ROOM[0] * 20, ROOM[1]), np.isin(np.arange(len(odometry)), [12, 13, 14, 15])
+    hall, dragged = HALL, np.isin(np.arange(len(odometry)), [12, 13, 14, 15])
     broken = SE2(true.position + 0.8j * dragged, true.heading)
     repaired = replayed(odometry, broken, ~dragged, ContactModel(model_of(), hall, BodyParams()))
     assert np.abs(repaired.delta_to(true)).max() < 1e-6
 
 
-def test_a_step_along_a_wall_loses_its_grip_and_is_twisted():
+def test_a_step_along_a_wall_is_slowed_and_turned_by_friction():
     contact_model = ContactModel(
         model_of(np.zeros(3)), ROOM, BodyParams(0.5, friction=0.25, yaw_coupling=0.1)
     )
@@ -182,7 +185,7 @@ def test_a_step_along_a_wall_loses_its_grip_and_is_twisted():
 
 def test_a_replay_that_does_not_arrive_changes_nothing():
     odometry, true = flight(0, segments=1)
-    hall, times = (ROOM[0] * 20, ROOM[1]), np.arange(len(odometry))
+    hall, times = HALL, np.arange(len(odometry))
     jumped = SE2(true.position + 3 * (times > 12), true.heading)
     kept = replayed(odometry, jumped, times >= 0, ContactModel(model_of(), hall, BodyParams()))
     assert not kept.delta_to(jumped).any()
@@ -196,16 +199,16 @@ def test_contacts_measure_the_two_nearest_walls(x, y):
     assert np.allclose(contacts.distances[0], sorted([4 - abs(x), 4 - abs(y)]), atol=1e-5)
 
 
-def test_a_walker_inside_a_wall_is_drawn_out_to_its_radius():
+def test_an_agent_inside_a_wall_is_drawn_out_to_its_radius():
     contacts = ContactFactors(
         SE2.from_array(np.array([[4.2, 0, 0]])), np.zeros((1, 3)), ROOM, BodyParams(0.5)
     )
-    [information], [descent] = contacts.wall_factors(0.1).factors
+    [information], [descent] = contacts.touching(0.1)[1]
     assert descent[0] / information[0, 0] == pytest.approx(-0.7)
 
 
 @given(SEEDS)
-def test_the_dynamics_fly_as_the_inertia_says(seed):
+def test_the_dynamics_fly_as_the_motion_model_says(seed):
     odometry, poses = flight(seed, segments=1, length=5)
     latents = torch.from_numpy(poses.take(slice(1)).inverse().compose(poses).latents())[None]
     model, actions = dynamics_in_room(), torch.from_numpy(odometry.actions[None, 1:])
@@ -247,3 +250,16 @@ def test_untangling_cuts_a_spike_and_keeps_a_narrow_passage():
     area = as_area(untangled([ring], 0.5))
     assert area.bounds == pytest.approx((-4, -4, 14, 4), abs=0.02)
     assert area.area == pytest.approx(128.8, abs=0.1)
+
+
+@given(SEEDS)
+def test_a_rigid_model_restores_a_segment_from_its_first_pose(seed):
+    odometry, _ = flight(seed)
+    model = RigidMotionModel(SE2(np.array([1, 0.1j, 0]), np.array([0, 0.3, -0.3])))
+    true = model.dead_reckon(odometry)
+    poses = true.retract(np.random.default_rng(seed).normal(0, 0.01, (len(odometry), 3)))
+    for _ in range(4):
+        firsts = pose_priors(poses.delta_to(true), np.outer(odometry.actions < 0, [1e4] * 3))
+        prior = MotionPrior(odometry, poses, model, ProcessNoise(1e-6 * np.eye(3), dof=1e9))
+        poses = poses.retract(prior.solve(firsts))
+    assert np.abs(poses.delta_to(true)).max() < 1e-4

@@ -74,7 +74,7 @@ def test_confidence_falls_on_frames_of_another_world(clone, unseen):
     assert clone.confidence(255 - frames, actions)[0] < clone.confidence(frames, actions)[0] / 4
 
 
-def test_the_walker_never_leaves_the_map(clone):
+def test_the_agent_never_leaves_the_map(clone):
     actions = np.random.default_rng(0).choice(3, (64, 600), p=[0.1, 0.1, 0.8])
     positions = clone.run(clone.spawn(64), actions)[0][..., :2]
     extent = clone.codec.view_poses[:, :2].abs().amax(0).cpu().numpy()

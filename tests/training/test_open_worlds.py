@@ -23,6 +23,6 @@ def oracle(data, folder, **volume):
 def test_a_volume_is_kept_only_if_it_beats_the_walls(data, tmp_path):
     kept = oracle(data, tmp_path / "kept", above=0.01)
     idle = oracle(data, tmp_path / "idle", above=0.01, schedule={"steps": 1})
-    assert (kept.codec.spec.volume_levels, idle.codec.spec.volume_levels) == (2, 0)
+    assert (kept.codec.scene.spec.volume_levels, idle.codec.scene.spec.volume_levels) == (2, 0)
     errors = [clone.info.notes["oracle"]["decoder_mse"] for clone in (kept, idle)]
     assert errors[0] < 0.7 * errors[1]

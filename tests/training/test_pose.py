@@ -8,6 +8,7 @@ import torch
 
 from worldclone import InputError, evaluate, load, record, train
 from worldclone.data.writer import write_recording
+from worldclone.survey.config import ValidationConfig
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.validation import validate
 
@@ -89,14 +90,14 @@ def test_no_walk_leaves_the_map(clone, unseen):
     assert (np.abs(positions).max((0, 1)) > extent - 1).all()
 
 
-def test_a_torn_map_is_not_confirmed(clone, data, folder):
+def test_a_broken_map_is_not_confirmed(clone, data, folder):
     held_out = TrainingSet(data, data.size).held_out()
-    assert validate(clone.codec, held_out)["holds"]
+    assert validate(clone.codec, held_out, ValidationConfig())["holds"]
     broken = load(folder / "auto").codec
     with torch.no_grad():
         corners = broken.scene.walls.corners
         corners[corners[:, 0] > 0] += 0.25
-    assert not validate(broken, held_out)["holds"]
+    assert not validate(broken, held_out, ValidationConfig())["holds"]
 
 
 def test_the_oracle_takes_poses_whose_y_and_heading_run_the_other_way(data, unseen, folder):

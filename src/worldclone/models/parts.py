@@ -23,6 +23,7 @@ PARTS = {
     "direct": "models.direct.DirectDynamics",
     "pose": "survey.codec.PoseCodec",
     "pose-with-momentum": "survey.momentum_codec.MomentumCodec",
+    "walls": "models.scene.wall_renderer.WallRenderer",
     "motion": "models.motion.MotionDynamics",
     "momentum": "models.momentum.MomentumDynamics",
 }

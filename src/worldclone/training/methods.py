@@ -90,7 +90,7 @@ def _motion(
     found: Representation, actions: ActionSpace, settings: Settings, device: torch.device
 ) -> Dynamics:
     codec = cast(PoseCodec, found.codec)
-    return train_motion(codec, found.trajectories, settings.survey.contacts, device)
+    return found.motion or train_motion(codec, found.trajectories, settings.survey.contacts, device)
 
 
 METHODS: dict[str, Callable[[TrainingSet, Settings, torch.device], Representation]] = {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from worldclone.models.parts import Codec
+from worldclone.models.parts import Codec, Dynamics
 from worldclone.training.data.sampler import Trajectory
 
 
@@ -17,3 +17,5 @@ class Representation:
     dynamics: str
     """The dynamics that suit these latents best."""
     notes: dict[str, Any] = field(default_factory=dict)
+    motion: Dynamics | None = None
+    """The dynamics `motion`, if the method had to train them to check itself."""

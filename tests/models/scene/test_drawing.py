@@ -6,8 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worldclone.models.scene import painter
-from worldclone.models.scene.decoder import SceneDecoder, SceneShape, Texture
+from worldclone.models.scene import cpu_renderer
+from worldclone.models.scene.decoder import SceneShape, SceneSpec, Texture
+from worldclone.models.scene.wall_renderer import WallRenderer
 from worldclone.models.scene.walls import Walls, sweep, try_all
 
 ROOM = np.array([[-0.8, -0.8], [0.8, -0.8], [0.8, 0.8], [-0.8, 0.8]])
@@ -23,7 +24,11 @@ def scene(request):
         Texture(channels=1, length=128, height=12),
         Texture(channels=1, length=256, height=6, band=0.25),
     )
-    scene = SceneDecoder(size, SceneShape(max_walls=16, textures=textures, ground_cells=(8, 24)))
+    scene = WallRenderer(
+        SceneSpec(
+            size=size, shape=SceneShape(max_walls=16, textures=textures, ground_cells=(8, 24))
+        )
+    )
     scene.requires_grad_(False)
     for parameter in scene.parameters():
         parameter.normal_(0, 0.15)
@@ -51,8 +56,8 @@ def test_some_rows_are_drawn_as_training_draws_them(scene, detailed):
 
 
 def test_drawing_on_a_second_core_changes_no_pixel(scene, monkeypatch):
-    monkeypatch.setattr(painter, "PIECE_PIXELS", 1000)
-    monkeypatch.setattr(painter, "THREAD_COLUMNS", 10)
+    monkeypatch.setattr(cpu_renderer, "PIECE_PIXELS", 1000)
+    monkeypatch.setattr(cpu_renderer, "THREAD_COLUMNS", 10)
     poses, frames = torch.rand(15, 3) * 2 - 1, []
     for threads in (1, 2):
         monkeypatch.setattr(torch, "get_num_threads", lambda count=threads: count)

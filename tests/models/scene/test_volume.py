@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from worldclone.models.scene.decoder import SceneDecoder, SceneShape, Texture
+from worldclone.models.scene.decoder import SceneShape, SceneSpec, Texture
 from worldclone.models.scene.marching import March
 from worldclone.models.scene.volume import EXTENT, Volume, march_all
+from worldclone.models.scene.wall_renderer import WallRenderer
 
 SHAPE = SceneShape(
     max_walls=16,
@@ -42,7 +43,7 @@ def test_both_marches_give_the_same_picture_and_gradients(room):
 @pytest.fixture
 def scene():
     """A red block that floats over grey ground, 0.65 to 0.975 east of the origin."""
-    scene = SceneDecoder((32, 32), SHAPE).requires_grad_(False)
+    scene = WallRenderer(SceneSpec(size=(32, 32), shape=SHAPE)).requires_grad_(False)
     scene.log_heights.fill_(np.log(2 * EXTENT / 16))
     volume = Volume.of_fog(16, SHAPE.room(1)).requires_grad_(False)
     volume.spans.zero_().view(16, 16, 2)[7:9, 12:14] = torch.tensor([1, 3])

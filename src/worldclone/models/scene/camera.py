@@ -1,4 +1,4 @@
-"""A learned pinhole camera on the walker."""
+"""A learned pinhole camera on the agent."""
 
 import math
 from typing import NamedTuple
@@ -41,7 +41,7 @@ def directions(ahead: Tensor, rays: Tensor) -> Tensor:
 
 
 class Camera(nn.Module):
-    """Field of view, pitch, lens distortion, and where the camera sits on the walker."""
+    """Field of view, pitch, lens distortion, and where the camera sits on the agent."""
 
     def __init__(self, size: tuple[int, int], rays_per_column: float) -> None:
         super().__init__()
@@ -58,6 +58,12 @@ class Camera(nn.Module):
         """Horizontal, in degrees."""
         return math.degrees(2 * math.atan(math.exp(self.log_spread.item())))
 
+    def axial(self, size: tuple[int, int]) -> Tensor:
+        """(h,): the depth along the optical axis of what each row sees one unit ahead."""
+        up = 1 - (2 * torch.arange(size[0], device=self.shear.device) + 1) / size[0]
+        shear = self.shear.clamp(-MAX_SHEAR, MAX_SHEAR)
+        return (1 + (shear * self.horizon).relu()).sqrt() / (1 + shear * up)
+
     def place(self, poses: Tensor) -> tuple[Tensor, Tensor]:
         """(B, 3) → the camera's position and the direction of its axis, each (B, 2)."""
         x, y, heading = poses.unbind(1)
@@ -66,16 +72,17 @@ class Camera(nn.Module):
         heading = heading + self.yaw
         return position, torch.stack([heading.cos(), heading.sin()], 1)
 
-    def optics(self, rows: Tensor) -> Optics:
-        """For the pixel rows (h,), counted from the top."""
-        height, width = self.size
+    def optics(self, rows: Tensor, size: tuple[int, int] | None = None) -> Optics:
+        """For the pixel rows (h,), counted from the top, of a picture of any `size`."""
+        height, width = size or self.size
         device = rows.device
         pixel = 2 * self.log_spread.exp() / width
+        tall = pixel * (self.size[0] * width / (self.size[1] * height))
         up = (height / 2 - 0.5 - rows) / height * 2
         shear = self.shear.clamp(-MAX_SHEAR, MAX_SHEAR)
         forward = 1 + shear * up
-        slopes = (up - self.horizon) * (height / 2) * pixel / forward
-        row_heights = pixel * (1 + shear * self.horizon) / forward**2
+        slopes = (up - self.horizon) * (height / 2) * tall / forward
+        row_heights = tall * (1 + shear * self.horizon) / forward**2
 
         inside = round(width * self.rays_per_column)
         lean = abs(shear.item())

@@ -1,4 +1,4 @@
-"""Pose → frame.
+"""The wall renderer's weights, and its picture as a differentiable function of the pose.
 
 Most of a first-person picture is ground, sky or ceiling, and upright surfaces. Those are drawn
 by geometry, which makes them sharp and makes the picture an exact function of the pose. The veil
@@ -6,8 +6,6 @@ then paints over each column whatever the geometry cannot express. In a world th
 walls, a volume takes the place of both the walls and the veil.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,19 +13,13 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from worldclone.models.parts import Config, Kept
+from worldclone.models.parts import Config, Part
 from worldclone.models.scene import rays
 from worldclone.models.scene.camera import Camera, Optics, directions
 from worldclone.models.scene.lookup import sample
-from worldclone.models.scene.painter import Painter
-from worldclone.models.scene.veil import Veil, mlp
-from worldclone.models.scene.volume import Volume
+from worldclone.models.scene.residual_field import ResidualField, mlp
+from worldclone.models.scene.volume import MOST_LEVELS, Volume
 from worldclone.models.scene.walls import Hits, Walls
-
-PIECE_PIXELS = 1 << 17
-
-Drawing = Callable[[Tensor], Tensor]
-"""Poses (N, 3) → uint8 (N, h, w, 3)."""
 
 
 class Texture(Config):
@@ -70,10 +62,18 @@ class SceneShape(Config):
         return min(self.voxels, self.volume_cells**3 * 3**levels // 6)
 
 
+class SceneSpec(Config):
+    size: tuple[PositiveInt, PositiveInt]
+    shape: SceneShape
+    volume_levels: int = Field(default=0, ge=0, le=MOST_LEVELS)
+    """0 if it draws walls."""
+
+
 class View(NamedTuple):
     """What does not depend on the pose, and so is worked out once for many frames."""
 
     rows: Tensor
+    """Those of the decoder's own size whose weights are used."""
     optics: Optics
     walls: Tensor
     pillars: Tensor | None
@@ -85,7 +85,7 @@ def rows_of(height: int, count: int, phases: Tensor | float = 0.5) -> Tensor:
     return ((torch.arange(count) + phases) * (height / count)).long().clamp(max=height - 1)
 
 
-class SceneDecoder(nn.Module):
+class SceneDecoder(Part):
     """Colours run from -1 to 1. Poses are in steps, on a map centred on the origin."""
 
     reach: Tensor
@@ -93,11 +93,10 @@ class SceneDecoder(nn.Module):
     texture_span: Tensor
     """The lowest and highest points of the wall texture, from eye level."""
 
-    def __init__(self, size: tuple[int, int], shape: SceneShape, volume_levels: int = 0) -> None:
-        super().__init__()
-        height, width = self.size = size
-        self.shape = shape
-        self._still: Kept[tuple[View, Drawing]] = Kept()
+    def __init__(self, spec: SceneSpec) -> None:
+        super().__init__(spec)
+        height, width = size = self.size = spec.size
+        shape = self.shape = spec.shape
         self.register_buffer("reach", torch.ones(()))
         self.camera = Camera(size, max(1, min(shape.rays_per_column, shape.max_rays / width)))
         self.walls = Walls(shape.max_walls)
@@ -120,23 +119,26 @@ class SceneDecoder(nn.Module):
             [torch.zeros(3, 2 * colour, colour), torch.zeros(1, 2 * detail, detail)]
         )
         self.plane_gains = nn.Parameter(torch.ones(2, height))
-        self.veil = Veil(
+        self.veil = ResidualField(
             height, shape.veil_cells, shape.veil_channels, shape.veil_samples, shape.veil_width
         )
         self.volume: Volume | None = None
-        if volume_levels:
-            self.set_volume(Volume(shape.volume_cells, volume_levels, shape.room(volume_levels)))
+        if levels := spec.volume_levels:
+            self.set_volume(Volume(shape.volume_cells, levels, shape.room(levels)))
 
     def set_volume(self, volume: Volume) -> None:
         """Draw with it from now on. It is smooth within a pixel, so one ray a column will do."""
         self.volume, self.camera.rays_per_column = volume.to(self.reach.device), 1
+        self.spec = self.spec.model_copy(update={"volume_levels": volume.levels})
 
-    def view(self, rows: Tensor | None = None) -> View:
-        """For some pixel rows (h,), or all."""
+    def view(self, rows: Tensor | None = None, size: tuple[int, int] | None = None) -> View:
+        """For some pixel rows (h,), or all, of a picture of its own size or another."""
+        height = (size or self.size)[0]
         if rows is None:
-            rows = torch.arange(self.size[0], device=self.reach.device)
+            rows = torch.arange(height, device=self.reach.device)
+        learned = (2 * rows + 1) * self.size[0] // (2 * height)
         pillars = None if self.volume is None else self.volume.pillars()
-        return View(rows, self.camera.optics(rows), self.walls.table(), pillars)
+        return View(learned, self.camera.optics(rows, size), self.walls.table(), pillars)
 
     def cast(self, poses: Tensor, view: View) -> tuple[Tensor, Tensor, Hits]:
         """(B, 3) → the cameras' origins in map units, their axes, and what their rays meet."""
@@ -147,7 +149,7 @@ class SceneDecoder(nn.Module):
     def forward(self, poses: Tensor, view: View, detailed: bool = True) -> Tensor:
         """(B, 3) as x, y, heading → (3, h, B, W). Walls without detail are flat, with no veil.
 
-        `rays` and `pixels` repeat the walls for the `Painter`, so all three change together.
+        `rays` and `pixels` repeat the walls for the `CpuRenderer`, so all three change together.
         """
         if self.volume is not None:
             return torch.addcmul(*self.layers(poses, view))
@@ -194,32 +196,6 @@ class SceneDecoder(nn.Module):
         colour, light = (self.volume(view.pillars, *fans, slopes, eye, samples) @ mixing).split(3)
         behind = self.row_colours[:, view.rows, None, None] + self._planes(origins, ahead, view)
         return colour, light, behind
-
-    def frames(self, poses: Tensor) -> Tensor:
-        """(N, 3) → uint8 (N, H, W, 3)."""
-        if torch.compiler.is_exporting():
-            assert self._still.value, "a graph takes the view of an earlier call as its constants"
-            return self._bytes(poses, self._still.value[0], True)
-        _, draw = self._still.get(self, lambda: (view := self.view(), self.drawing(view)))
-        return draw(poses)
-
-    def drawing(self, view: View, detailed: bool = True) -> Drawing:
-        """The fastest way to draw without gradients. It holds until the weights change."""
-        if self.reach.is_cpu and self.volume is None:
-            return Painter(self, view, detailed)
-        return partial(self._in_pieces, view, detailed)
-
-    def _in_pieces(self, view: View, detailed: bool, poses: Tensor) -> Tensor:
-        height, width = len(view.rows), len(view.optics.columns)
-        out = torch.empty(len(poses), height, width, 3, dtype=torch.uint8, device=poses.device)
-        count = max(1, PIECE_PIXELS // (height * width))
-        for piece, target in zip(poses.split(count), out.split(count), strict=True):
-            target.copy_(self._bytes(piece, view, detailed))
-        return out
-
-    def _bytes(self, poses: Tensor, view: View, detailed: bool) -> Tensor:
-        picture = self(poses, view, detailed) * 127.5 + 128
-        return picture.clamp(0, 255).permute(2, 1, 3, 0).to(torch.uint8)
 
     def shade(self, hits: Hits, ahead: Tensor, optics: Optics, detailed: bool) -> Tensor:
         """(4 + levels, B, R+1): a wall's colour, its relative height, each texture's strength."""

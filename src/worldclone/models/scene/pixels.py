@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from worldclone.models.scene.camera import Optics
 from worldclone.models.scene.compiled import Values, cell, clamp, exp, inlined, kernel, look_up, mix
 from worldclone.models.scene.lanes import WIDTH, Lanes, absolute, load, some_positive, spread, store
-from worldclone.models.scene.veil import CLEAR
+from worldclone.models.scene.residual_field import CLEAR
 
 HIDDEN = 1e-5
 """A share of a pixel too small to show in a byte."""

@@ -1,13 +1,14 @@
 """What the decoder's two networks are fed, in compiled loops, for drawing on a CPU.
 
 For one frame, PyTorch spends most of its time on starting some 200 small operations. These loops
-repeat `SceneDecoder.cast` and `shade`, and `Veil.forward`. A test holds them to the same picture.
+repeat `SceneDecoder.cast` and `shade`, and `ResidualField.forward`. A test holds them to the same
+picture.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldclone.models.scene import lanes, veil, walls
+from worldclone.models.scene import lanes, residual_field, walls
 from worldclone.models.scene.compiled import Values, cell, clamp, exp, inlined, kernel, look_up
 from worldclone.models.scene.lanes import WIDTH, Lanes, load, some_positive, spread, store
 
@@ -95,7 +96,7 @@ def pierce(
     count, side = codes.shape[:2]
     inputs = np.empty((len(origins), len(columns), 2 * (count + 9) + 9), np.float32)
     own, out = np.empty((5, WIDTH), np.float32), np.empty((inputs.shape[2], WIDTH), np.float32)
-    spacing = np.sqrt(depths) * np.float32(4 * veil.FARTHEST**0.5 / len(depths))
+    spacing = np.sqrt(depths) * np.float32(4 * residual_field.FARTHEST**0.5 / len(depths))
     for b in range(len(origins)):
         (x, y), (cos, sin) = origins[b], ahead[b]
         for first in range(0, len(columns), WIDTH):

@@ -93,6 +93,12 @@ class Volume(nn.Module):
             march = March.apply
         return march(*inputs, slopes, eye).permute(3, 2, 0, 1)
 
+    def depths(self, origins: Tensor, directions: Tensor, slopes: Tensor, eye: Tensor) -> Tensor:
+        """As `forward` → (B, R, h): where half of the light is gone, or infinity."""
+        rays = origins + EXTENT, directions, slopes, eye
+        light = _sample(self.pillars(), self.samples, self.voxels, *rays)[2]
+        return torch.where(light[..., 1:] < 0.5, self.samples[0], torch.inf).amin(-1)
+
     @torch.no_grad()
     def refined(self, shown: Tensor, near: Tensor, room: int) -> "Volume":
         """With one more level, and only the voxels that matter most and their neighbours.
@@ -142,14 +148,28 @@ def march_all(
     eye: Tensor,
 ) -> Tensor:
     """As `March`, by taking every sample on every ray: more work, but fit for a GPU or a graph."""
+    values, clear, light = _sample(pillars, samples, voxels, origins, directions, slopes, eye)
+    colour = ((light[..., :-1] * (1 - clear))[..., None] * values[..., :3]).sum(-2)
+    return torch.cat([colour, light[..., -1:]], -1)
+
+
+def _sample(
+    pillars: Tensor,
+    samples: Tensor,
+    voxels: Tensor,
+    origins: Tensor,
+    directions: Tensor,
+    slopes: Tensor,
+    eye: Tensor,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each sample's voxel (B, R, h, S, 4), the share of light that it lets by, and the light that
+    reaches each sample and the end (B, R, h, S + 1)."""
     depth, scale = samples[:2]
     x, y = ((origins[:, None, :, None] + directions[..., None] * depth) * scale).split(1, 2)
     values = _blend(pillars, voxels, samples[2:], x, y, (eye + slopes[:, None] * depth) * scale)
     density = values[..., 3].clamp(0, 1)
     clear = (1 - density).square() * (1 + 2 * density)
-    light = F.pad(clear.clamp(min=float(OPAQUE)).log().cumsum(-1), (1, 0)).exp()
-    colour = ((light[..., :-1] * (1 - clear))[..., None] * values[..., :3]).sum(-2)
-    return torch.cat([colour, light[..., -1:]], -1)
+    return values, clear, F.pad(clear.clamp(min=float(OPAQUE)).log().cumsum(-1), (1, 0)).exp()
 
 
 def _blend(

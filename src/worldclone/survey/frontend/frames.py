@@ -1,11 +1,13 @@
-"""The frames that the survey works on: every one small, and as many as fit in full."""
+"""The frames that the survey works on: every one as a thumbnail, and keyframes at full size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
+from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import Indices, Mask
 
 
@@ -17,19 +19,28 @@ class FrameCache:
     """uint8 (N, 3, s, s)."""
     actions: Indices
     """(N,) the action into each frame; -1 where a segment starts."""
+    action_count: int
     changes: Floats
     """(N,) from the frame before."""
-    kept: Indices
-    """(n,) the frames that `frames` holds."""
-    frames: Tensor
-    """uint8 (n, H, W, 3)."""
-    poses: Floats | None
+    sources: Indices
+    """(N, 2): each frame's episode in the training set, and its number in that episode."""
+    poses: Floats | None = None
     """(N, 3), for the oracle alone."""
+    kept: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+    """(n,) the frames that are keyframes. They are chosen once there is a first map."""
+    frames: Tensor = field(default_factory=lambda: torch.zeros(0, 0, 0, 3, dtype=torch.uint8))
+    """uint8 (n, H, W, 3), on the device that maps."""
+
+    def odometry(self, moved: Mask) -> Odometry:
+        return Odometry(self.actions, moved & (self.actions >= 0), self.action_count)
 
     def part(self, chosen: Mask) -> "FrameCache":
-        """Some whole segments, by their frames (N,)."""
-        held = chosen[self.kept]
-        kept, frames = (chosen.cumsum() - 1)[self.kept[held]], self.frames[torch.from_numpy(held)]
-        small, poses = self.small[torch.from_numpy(chosen)], self.poses
-        poses = None if poses is None else poses[chosen]
-        return FrameCache(small, self.actions[chosen], self.changes[chosen], kept, frames, poses)
+        """Some whole segments, by their frames (N,), without keyframes."""
+        return FrameCache(
+            self.small[torch.from_numpy(chosen)],
+            self.actions[chosen],
+            self.action_count,
+            self.changes[chosen],
+            self.sources[chosen],
+            None if self.poses is None else self.poses[chosen],
+        )

@@ -12,6 +12,10 @@ Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
+ROTATION_WEIGHT = 4.0
+"""Where the two are added up, a radian counts as this many steps."""
+
+
 class SE2(NamedTuple):
     """Rigid motions of the plane: poses, the segments' starts, or what each action does."""
 

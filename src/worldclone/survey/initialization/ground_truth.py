@@ -3,6 +3,7 @@
 import numpy as np
 
 from worldclone.data.episode import Floats
+from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
 from worldclone.survey.frontend.descriptors import fit_features
 from worldclone.survey.frontend.frames import FrameCache
@@ -10,18 +11,22 @@ from worldclone.survey.frontend.image_motion import ImageMotion
 from worldclone.survey.frontend.retrieval import match_frames, match_noise
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2
-from worldclone.survey.initialization.initializer import Discovery, guess_camera
+from worldclone.survey.initialization.camera import guess_camera
 from worldclone.survey.motion.calibration import main_action
 from worldclone.survey.motion.linear import LinearMotionModel
+from worldclone.survey.motion.model import MotionModel
+from worldclone.survey.motion.rigid import RigidMotionModel
+from worldclone.survey.reconstruction import FrontEnd, Reconstruction
 
 FIXED = 0.02
 """Steps are fixed if, on average, they differ from their action's by less than this many steps."""
 
 
-def true_poses(cache: FrameCache, table: Floats, action_count: int) -> Discovery:
-    """What `discover` would find if it made no error."""
-    changed = (table != np.roll(table, 1, 0)).any(1)
-    odometry = Odometry(cache.actions, changed & (cache.actions >= 0), action_count)
+def true_poses(cache: FrameCache, config: SurveyConfig) -> Reconstruction:
+    """What an `Initializer` would find if it made no error."""
+    table = cache.poses
+    assert table is not None
+    odometry = cache.odometry((table != np.roll(table, 1, 0)).any(1))
     if not (odometry.moved & (table[:, :2] != np.roll(table[:, :2], 1, 0)).any(1)).any():
         raise NoSurvey("the poses never move")
     flow = ImageMotion(cache.small, odometry)
@@ -34,31 +39,23 @@ def true_poses(cache: FrameCache, table: Floats, action_count: int) -> Discovery
     motions = _motions(odometry, poses)
     unit = motions.position[main_action(odometry, motions)]
     poses = SE2(poses.position / abs(unit), poses.heading + np.angle(unit))
-    motions = SE2(np.round(motions.position / unit, 9), motions.heading)
+    motion: MotionModel = RigidMotionModel(
+        SE2(np.round(motions.position / unit, 9), motions.heading)
+    )
 
     features = fit_features(cache.small, odometry, rough)
     matches = match_frames(features(cache.small), odometry)
-    stillness = _static_threshold(
-        cache.changes[odometry.actions >= 0], odometry.moved[odometry.actions >= 0]
-    )
-    motion, misses = (
-        None,
-        poses.increments().delta_to(motions.take(odometry.actions))[odometry.moved],
-    )
-    if np.linalg.norm(misses, axis=1).mean() > FIXED:
+    linked = odometry.actions >= 0
+    threshold = _static_threshold(cache.changes[linked], odometry.moved[linked])
+    if np.linalg.norm(motion.residuals(odometry, poses)[odometry.moved], axis=1).mean() > FIXED:
         flow, odometry = ImageMotion(cache.small, odometry.at_full_speed()), odometry.unblocked()
         unit = LinearMotionModel.from_exact(odometry, poses).gauge(odometry).unit
         poses = SE2(poses.position / unit, poses.heading)
         motion = LinearMotionModel.from_exact(odometry, poses)
-        motions = motion.steady()
-    found = (
-        poses,
-        np.ones(len(odometry.starts), bool),
-        motions,
-        stillness,
-        match_noise(poses, matches),
-    )
-    return Discovery(odometry, *found, features, *guess_camera(flow, motions), motion)
+    camera = guess_camera(flow, motion.steady())
+    front_end = FrontEnd(features, threshold, match_noise(poses, matches), *camera)
+    registered = np.ones(len(odometry.starts), bool)
+    return Reconstruction(cache, config, front_end, odometry, motion, poses, registered, known=True)
 
 
 def _motions(odometry: Odometry, poses: SE2) -> SE2:

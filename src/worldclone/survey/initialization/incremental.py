@@ -1,4 +1,4 @@
-"""Laying the segments on one map, the clearest first.
+"""Incremental registration of rigid segments, the least ambiguous first.
 
 Matches only propose where a segment lies. A proposal is judged by all of the segment's frames, so
 that a view which contradicts the map counts against it. That is what tells look-alike places apart.
@@ -10,10 +10,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from worldclone.data.episode import Floats
+from worldclone.survey.config import SurveyConfig
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.ransac import propose
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask
-from worldclone.survey.motion.calibration import HEADING_NOISE, Calibration
+from worldclone.survey.motion.calibration import Calibration
 from worldclone.survey.motion.rigid import motion_jacobian, parameter_basis
 from worldclone.survey.optim.pose_graph import solve_pose_graph
 
@@ -21,21 +22,15 @@ HEADING_BINS = 24
 VOTES = np.array([-4.0, -3.5, -2.5, -1.3, -0.3, 0.4, 0.8, 1.0])
 """What a view says of a pose, if the map's view there is among the nearest 1/1, 1/2, 1/4, ... of
 all views. A blank wall resembles much, so matching one proves little."""
-GROWTH = 0.2
-"""The map grows by this share in each round."""
 FOLDS = 4
-REGROWTHS = 5
 TRIED = 96
 POSE_GRAPH_MATCHES = 60_000
-TOLERANCE = 5
-"""The side of a cell, and the distance within which a match supports a proposal, as multiples
-of the usual distance between matched frames."""
 
 
 class Registration(NamedTuple):
     starts: SE2
     """(L,)."""
-    placed: Mask
+    registered: Mask
     """(L,)."""
     motions: SE2
     """(A,)."""
@@ -79,12 +74,18 @@ def _weights(odometry: Odometry, local: SE2, side: float) -> Floats:
 
 class Registrar:
     def __init__(
-        self, odometry: Odometry, calibration: Calibration, features: Floats, matches: Indices
+        self,
+        odometry: Odometry,
+        calibration: Calibration,
+        features: Floats,
+        matches: Indices,
+        config: SurveyConfig,
     ) -> None:
         self.odometry, self.calibration, self.features = odometry, calibration, features
+        self.config, self.heading_sigma = config.registration, config.matches.heading_sigma_radians
         self._set_motions(calibration.motions)
         self.radii = _radii(features, features[odometry.fresh])
-        self.tolerance = TOLERANCE * calibration.noise
+        self.tolerance = self.config.cell_sigmas * calibration.noise
         self.weights = _weights(odometry, self.local, self.tolerance)
         self.matches = matches[:: 1 + len(matches) // POSE_GRAPH_MATCHES]
         both_ways = np.concatenate([matches, matches[:, ::-1]])
@@ -98,6 +99,17 @@ class Registrar:
         pairs = odometry.segment[self.own], odometry.segment[self.other]
         self.links = csr_array((np.ones(len(self.own)), pairs), shape=(segments, segments))
 
+    def best(self) -> Registration:
+        """Of maps grown from several segments."""
+        found: list[Registration] = []
+        linked, attempts = np.argsort(-self.links.sum(1), kind="stable"), self.config.attempts
+        for first in linked[:: max(1, len(linked) // (2 * attempts))][:attempts]:
+            found.append(self.register(first))
+            found.sort(key=lambda each: -each.agreement)
+            if len(found) > 1 and _alike(found[0], found[1], self.tolerance):
+                break
+        return found[0]
+
     def register(self, first: int) -> Registration:
         """Grow a map from one segment.
 
@@ -107,54 +119,54 @@ class Registrar:
         """
         segments = len(self.frames)
         starts = SE2(np.zeros(segments, complex), np.zeros(segments))
-        placed = np.arange(segments) == first
+        registered = np.arange(segments) == first
         lengths = np.bincount(self.odometry.segment, self.weights)
         self._set_motions(self.calibration.motions)
-        best = Registration(starts, placed, self.motions, 0.0)
-        for _ in range(REGROWTHS):
-            self._grow(starts, placed)
-            self._optimize(starts, placed)
-            evidence, clarity = self._reregister(starts, placed)
+        best = Registration(starts, registered, self.motions, 0.0)
+        for _ in range(self.config.regrowths):
+            self._grow(starts, registered)
+            self._optimize(starts, registered)
+            evidence, clarity = self._reregister(starts, registered)
             agreement = float(evidence.clip(min=0).sum() / lengths.sum())
             gain = agreement - best.agreement
             if gain > 0:
                 best = Registration(
-                    starts.take(np.arange(segments)), placed.copy(), self.motions, agreement
+                    starts.take(np.arange(segments)), registered.copy(), self.motions, agreement
                 )
-            if gain < 0.002 or not placed.any():
+            if gain < 0.002 or not registered.any():
                 break
             support = (evidence + clarity) / lengths
-            placed &= support >= np.median(support[placed])
+            registered &= support >= np.median(support[registered])
         self._set_motions(best.motions)
-        self._optimize(best.starts, best.placed)
+        self._optimize(best.starts, best.registered)
         return best._replace(motions=self.motions)
 
     def _set_motions(self, motions: SE2) -> None:
         self.motions, self.local = motions, self.odometry.dead_reckon(motions)
 
-    def _grow(self, starts: SE2, placed: Mask) -> None:
-        while not placed.all():
-            wanted = max(1, round(GROWTH * placed.sum()))
-            promise = np.where(placed, 0, self.links @ placed)
+    def _grow(self, starts: SE2, registered: Mask) -> None:
+        while not registered.all():
+            wanted = max(1, round(self.config.growth_share * registered.sum()))
+            promise = np.where(registered, 0, self.links @ registered)
             tried = np.argsort(-promise, kind="stable")[: max(TRIED, 4 * wanted)]
             tried = tried[promise[tried] > 0]
-            found, _, clarity = self._place(tried, starts, placed)
+            found, _, clarity = self._place(tried, starts, registered)
             chosen = np.argsort(-clarity, kind="stable")[:wanted]
             chosen = chosen[clarity[chosen] > 0.5 * clarity.max(initial=0)]
             if len(chosen) <= wanted // 8:
                 return
             _assign(starts, tried[chosen], found.take(chosen))
-            placed[tried[chosen]] = True
+            registered[tried[chosen]] = True
 
-    def _optimize(self, starts: SE2, placed: Mask) -> None:
+    def _optimize(self, starts: SE2, registered: Mask) -> None:
         """Move all segments together, so that the frames which match and lie close come closest.
 
         The motions are corrected too. Loops alone pull a turn towards the nearest divisor of a
         full circle, since only headings that nearly agree make a match.
         """
-        matches = self.matches[placed[self.odometry.segment[self.matches]].all(1)]
+        matches = self.matches[registered[self.odometry.segment[self.matches]].all(1)]
         segments = self.odometry.segment[matches]
-        noise = np.array([self.calibration.noise] * 2 + [HEADING_NOISE / 2])
+        noise = np.array([self.calibration.noise] * 2 + [self.heading_sigma / 2])
         for _ in range(3):
             one, other = (
                 starts.take(segments[:, k]).compose(self.local.take(matches[:, k])) for k in (0, 1)
@@ -169,27 +181,29 @@ class Registrar:
             jacobian = motion_jacobian(self.odometry, starts, table, directions)
             between = jacobian[matches[near, 0]] - jacobian[matches[near, 1]]
             change, amounts = solve_pose_graph(
-                segments[near], one.position[near], information, rhs, len(placed), between
+                segments[near], one.position[near], information, rhs, len(registered), between
             )
-            _assign(starts, np.arange(len(placed)), change.compose(starts))
+            _assign(starts, np.arange(len(registered)), change.compose(starts))
             self._set_motions(SE2.from_array(table + np.tensordot(amounts, directions, 1)))
 
-    def _reregister(self, starts: SE2, placed: Mask) -> tuple[Floats, Floats]:
+    def _reregister(self, starts: SE2, registered: Mask) -> tuple[Floats, Floats]:
         """Place every segment again on the map of the others. Returns evidence and clarity."""
-        segments = np.arange(len(placed))
+        segments = np.arange(len(registered))
         evidence, clarity = np.zeros((2, len(segments)))
         for fold in [*range(FOLDS)] * 2:
-            tried, others = segments[fold::FOLDS], placed & (segments % FOLDS != fold)
+            tried, others = segments[fold::FOLDS], registered & (segments % FOLDS != fold)
             if others.any():
                 found, evidence[tried], clarity[tried] = self._place(tried, starts, others)
                 _assign(starts, tried, found)
-                placed[tried] = evidence[tried] > 0
+                registered[tried] = evidence[tried] > 0
         return evidence, clarity
 
-    def _place(self, segments: Indices, starts: SE2, placed: Mask) -> tuple[SE2, Floats, Floats]:
+    def _place(
+        self, segments: Indices, starts: SE2, registered: Mask
+    ) -> tuple[SE2, Floats, Floats]:
         """Each segment's best start on the map of the placed segments, its evidence, and its
         lead."""
-        on_map = placed[self.odometry.segment]
+        on_map = registered[self.odometry.segment]
         frames = np.flatnonzero(on_map & self.odometry.fresh)
         world = SE2(np.zeros(len(on_map), complex), np.zeros(len(on_map)))
         _assign(
@@ -232,3 +246,10 @@ def _radii(features: Floats, among: Floats) -> Floats:
 
 def _assign(target: SE2, index: Indices, values: SE2) -> None:
     target.position[index], target.heading[index] = values
+
+
+def _alike(one: Registration, other: Registration, tolerance: float) -> bool:
+    """Whether one rigid motion carries nearly every segment of one map onto the other."""
+    both = one.registered & other.registered
+    *_, support = propose(*one.starts.take(both), *other.starts.take(both), tolerance)
+    return support.max(initial=0) > 0.95 * len(both)

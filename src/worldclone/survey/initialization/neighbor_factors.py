@@ -39,8 +39,8 @@ class NeighborFactors:
     """Each frame's aliases in other segments, among those near its pose."""
 
     def __init__(self, odometry: Odometry, features: Tensor, poses: SE2) -> None:
-        placed = torch.cat([features, torch.from_numpy(poses.latents() * POSE_FEATURES)], 1)
-        own, other = nearest_frames(placed, odometry, NEIGHBOURS).T
+        registered = torch.cat([features, torch.from_numpy(poses.latents() * POSE_FEATURES)], 1)
+        own, other = nearest_frames(registered, odometry, NEIGHBOURS).T
         self.frames = np.arange(len(odometry))[:, None]
         self.others = np.tile(self.frames, NEIGHBOURS)
         self.others[own, np.arange(len(own)) - np.searchsorted(own, own)] = other

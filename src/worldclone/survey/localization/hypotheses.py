@@ -1,5 +1,4 @@
-"""Choosing among many hypotheses for a trajectory's start: cheap looks at all, close looks at the
-best."""
+"""A coarse-to-fine pool of hypotheses for where a rigid clip starts."""
 
 from typing import NamedTuple
 
@@ -7,21 +6,21 @@ import numpy as np
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.models.scene.decoder import SceneDecoder
+from worldclone.models.scene.renderer import Preview, Renderer
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask
 from worldclone.survey.localization.database import contrast
-from worldclone.survey.photometric.align import Hypotheses, PhotometricCost, Preview
+from worldclone.survey.photometric.align import Hypotheses, PhotometricCost
 
 SAME_PLACE = 0.3
 """In steps."""
 FIRST_TURN = 0.04
-"""Radians, over which the first slope is taken."""
+"""Radians, over which the first Jacobian is taken."""
 FEWEST_KEPT = 6
 ALL_COLUMNS = 1 << 16
 
 
 class PyramidLevel(NamedTuple):
-    """How closely frames are compared. A blurred look finds a pose from far off."""
+    """How closely frames are compared. A blurred level finds a pose from far off."""
 
     frames: int
     choice: float
@@ -31,9 +30,9 @@ class PyramidLevel(NamedTuple):
     blur: int
     """In those pixels."""
     slack: float
-    """A guess is dropped if its error is this many times the best one's."""
+    """A hypothesis is dropped if its error is this many times the best one's."""
     room: int
-    """How many guesses are kept, times the frames."""
+    """How many hypotheses are kept, times the frames."""
 
 
 BLURRED = PyramidLevel(3, 0.35, (16, 16), 2, 5, 24)
@@ -73,18 +72,18 @@ class Scales(NamedTuple):
 Pyramid = dict[tuple[int, int], Preview]
 
 
-def pyramid_of(scene: SceneDecoder) -> Pyramid:
-    return {level.pixels: Preview(scene, *level.pixels) for level in (BLURRED, MEDIUM, FINE)}
+def pyramid_of(renderer: Renderer) -> Pyramid:
+    return {level.pixels: renderer.preview(*level.pixels) for level in (BLURRED, MEDIUM, FINE)}
 
 
 class HypothesisPool:
-    """The best guesses so far for frames (C, H, W, 3) at `local` poses."""
+    """The best hypotheses so far for frames (C, H, W, 3) at `local` poses."""
 
     def __init__(self, pyramid: Pyramid, scales: Scales, frames: Tensor, local: SE2) -> None:
         self.pyramid, self.scales, self.frames, self.local = pyramid, scales, frames, local
         self.contrasts = contrast(frames)
         self.kept = scales.hypotheses(np.zeros((0, 3)), 1)
-        """Best first, by the third look."""
+        """Best first, by level `MEDIUM`."""
         self._costs: dict[PyramidLevel, PhotometricCost] = {}
         self._tried = np.zeros((0, 3))
 
@@ -160,7 +159,7 @@ class HypothesisPool:
             )
 
     def _bar(self, level: PyramidLevel) -> float:
-        """The error of the best guess so far."""
+        """The error of the best hypothesis so far."""
         return self.cost(level).errors(self.kept.table[:1])[0] if len(self.kept.table) else np.inf
 
     def _prune(

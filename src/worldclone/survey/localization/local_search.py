@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
+from worldclone.models.scene.renderer import Preview
+from worldclone.survey.geometry.obstacles import keep_out
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Mask
 from worldclone.survey.localization.smoother import Clip
-from worldclone.survey.motion.contact_factors import keep_out
 from worldclone.survey.motion.contact_step import ContactModel
 from worldclone.survey.motion.linear import histories
-from worldclone.survey.photometric.align import Preview
 
 # Lengths are in steps.
 SPACING = 0.14
@@ -66,7 +66,7 @@ class LocalSearch:
         """(3,): near the `pose` as it was, or near the `expected` one."""
         centre = complex(*expected[:2])
         places = centre + GRID[np.abs(GRID) < FARTHEST * reach]
-        places = keep_out(places, self.contact_model.walls, self.contact_model.body.radius)
+        places = keep_out(places, self.contact_model.obstacles, self.contact_model.body.radius)
         places = places[np.unique((places * 2 / SPACING).round(), return_index=True)[1]]
         options = np.vstack([pose, SE2(places, np.full(len(places), expected[2])).to_array()])
         for finer in (False, True):

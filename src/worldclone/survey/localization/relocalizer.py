@@ -1,4 +1,4 @@
-"""Finding the agent: keyframes and the walls propose poses, and the renderer judges them."""
+"""Relocalisation of a rigid clip: keyframes propose poses, and the renderer verifies them."""
 
 from functools import cached_property
 
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.models.scene.decoder import SceneDecoder
+from worldclone.models.scene.renderer import Renderer
 from worldclone.survey.geometry.ransac import propose
 from worldclone.survey.geometry.se2 import SE2, Complex, Mask
 from worldclone.survey.localization.aliases import AliasSearch
@@ -59,21 +59,23 @@ def confidence(errors: Floats, misfit: float) -> Floats:
 
 class Relocalizer:
     def __init__(
-        self, scene: SceneDecoder, database: KeyframeDatabase, depth: float, usual: ErrorBaseline
+        self, renderer: Renderer, database: KeyframeDatabase, depth: float, usual: ErrorBaseline
     ) -> None:
-        self.scene, self.database, self.usual = scene, database, usual
+        self.renderer, self.database, self.usual = renderer, database, usual
         self.scales = Scales(database.noise, depth, usual.plain / 3)
         self.norms = database.features.square().sum(1)
-        self.pyramid, self.aliases = pyramid_of(scene), AliasSearch(scene, database.noise / 3)
+        self.pyramid, self.outline = pyramid_of(renderer), renderer.outline()
+        self.aliases = AliasSearch(self.outline, database.noise / 3) if self.outline else None
 
     @cached_property
     def templates(self) -> TemplateSearch:
-        ranges, _ = self._walls(
+        assert self.outline
+        ranges, _ = self._ahead(
             SE2.from_array(self.database.poses[:: 1 + len(self.database.poses) // 2048])
         )
         farthest = CLOSE_UP * self.scales.depth
         nearest = max(float(np.quantile(ranges, 0.005)), farthest / CLOSE_UP_SPAN)
-        return TemplateSearch(self.scene, nearest, farthest)
+        return TemplateSearch(self.renderer, self.outline, nearest, farthest)
 
     def locate(
         self,
@@ -114,7 +116,7 @@ class Relocalizer:
         middle = SE2(poses.position.mean(keepdims=True), np.zeros(1))
         pool = HypothesisPool(self.pyramid, self.scales, frames, middle.inverse().compose(poses))
         pool.add_known(middle.to_array())
-        pool.add_many(self.aliases.of(middle.to_array()[0], pool.cost(COARSE)))
+        self._add_aliases(pool)
         others = self.scales.gaps(pool.kept.table, middle.to_array())[:, 0] > SAME_PLACE
         return SE2.from_array(pool.kept.table[others]).compose(middle.inverse())
 
@@ -145,21 +147,29 @@ class Relocalizer:
         if pool.error > fair:
             self._scan(pool)
 
-        ranges, _ = self._walls(SE2.from_array(pool.kept.table[:1]).compose(local))
-        nearest, lost = ranges.argmin(0, keepdims=True), pool.error > FITTING * usual
-        if (ranges.min() if lost else ranges.max()) < CLOSE_UP * self.scales.depth:
-            views = SE2.from_array(self.templates.propose(pool.frames[nearest[0]], PATTERN_MATCHES))
-            pool.add_many(views.compose(local.take(nearest).inverse()).to_array())
-        pool.add_many(self.aliases.of(pool.kept.table[0], pool.cost(COARSE)))
+        if self.outline:
+            self._add_close_ups(pool, pool.error > FITTING * usual)
+        self._add_aliases(pool)
         if pool.error > FITTING * usual:
             self._scan(pool)
         return pool.finalists()
+
+    def _add_close_ups(self, pool: HypothesisPool, lost: bool) -> None:
+        ranges, _ = self._ahead(SE2.from_array(pool.kept.table[:1]).compose(pool.local))
+        if (ranges.min() if lost else ranges.max()) < CLOSE_UP * self.scales.depth:
+            nearest = ranges.argmin(0, keepdims=True)
+            views = SE2.from_array(self.templates.propose(pool.frames[nearest[0]], PATTERN_MATCHES))
+            pool.add_many(views.compose(pool.local.take(nearest).inverse()).to_array())
+
+    def _add_aliases(self, pool: HypothesisPool) -> None:
+        if self.aliases:
+            pool.add_many(self.aliases.of(pool.kept.table[0], pool.cost(COARSE)))
 
     def _scan(self, pool: HypothesisPool) -> None:
         """Try about the best guess, and farther along the wall beside it: a repeating texture traps
         the alignment near the true pose."""
         best = pool.kept.table[:1]
-        _, normal = self._walls(
+        _, normal = self._ahead(
             SE2.from_array(best).compose(pool.cost(BLURRED).local.take(slice(1)))
         )
         shifts = SE2(1j * normal * SCAN * self.database.noise, np.zeros(len(SCAN)))
@@ -179,10 +189,7 @@ class Relocalizer:
         frames = np.arange(len(nearest)).repeat(nearest.shape[1])
         return local.take(frames), SE2.from_array(self.database.poses[nearest.flatten()])
 
-    def _walls(self, poses: SE2) -> tuple[Floats, Complex]:
-        """The distance to the wall straight ahead of each pose, and the nearest one's normal."""
-        table = torch.from_numpy(poses.to_array()).to(self.norms)
-        _, _, hits = self.scene.cast(table, self.pyramid[BLURRED.pixels].view)
-        ranges = hits.depths[:, hits.depths.shape[1] // 2] * self.scene.reach
-        normals = hits.normals[torch.arange(len(table)), hits.depths.argmin(1)]
-        return ranges.cpu().numpy(), normals.cpu().numpy() @ np.array([1, 1j])
+    def _ahead(self, poses: SE2) -> tuple[Floats, Complex]:
+        """The range straight ahead of each pose, and the normal of the nearest surface in view."""
+        ranges, _, normals, _ = self.pyramid[BLURRED.pixels].scan(poses.to_array())
+        return ranges[:, ranges.shape[1] // 2], normals[np.arange(len(ranges)), ranges.argmin(1)]

@@ -1,4 +1,4 @@
-"""Rival paths of an agent with momentum through one clip, and how they are refined."""
+"""A fixed-lag smoother for rival paths of an agent with momentum through one clip."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY
-from worldclone.models.scene.decoder import SceneDecoder
+from worldclone.models.scene.renderer import Renderer
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask
 from worldclone.survey.localization.hypotheses import SAME_PLACE
@@ -17,14 +17,14 @@ from worldclone.survey.motion.contact_factors import ContactFactors
 from worldclone.survey.motion.contact_step import ContactModel
 from worldclone.survey.motion.prior import MotionPrior
 from worldclone.survey.optim.factors import UnaryFactors, bounded, pose_priors
-from worldclone.survey.photometric.align import Preview, patch_errors
-from worldclone.survey.photometric.wall_factors import deltas_at, strip_factors
+from worldclone.survey.photometric.align import patch_errors
+from worldclone.survey.photometric.linearize import deltas_at, strip_factors
 
 PREVIEW_ROWS, PREVIEW_COLUMNS = 32, 32
 HELD = np.array([0.03, 0.03, 0.004])
 """The error of a pose that has been found."""
 SMOOTHER_DOF = 30
-"""Of the motion residuals. Repeating textures would tear a path that gave way as easily as in
+"""Of the motion residuals. Repeating textures would break a path that gave way as easily as in
 training."""
 MISFIT = 3.0
 """A frame does not fit if its error is this many times both the usual and its path's best."""
@@ -80,11 +80,11 @@ class Paths(NamedTuple):
 
 class Smoother:
     """Gauss–Newton on whole paths. Each round has the `sigma` of a free stride, in steps, and
-    takes its slopes over half as many radians."""
+    a stencil half as many radians wide."""
 
-    def __init__(self, scene: SceneDecoder, contact_model: ContactModel) -> None:
-        self.scene, (self.motion, self.walls, self.body) = scene, contact_model
-        self.preview = Preview(scene, PREVIEW_ROWS, PREVIEW_COLUMNS)
+    def __init__(self, renderer: Renderer, contact_model: ContactModel) -> None:
+        self.motion, self.obstacles, self.body = contact_model
+        self.preview = renderer.preview(PREVIEW_ROWS, PREVIEW_COLUMNS)
 
     def refine(self, paths: SE2, clip: Clip, sigmas: tuple[float, ...]) -> Paths:
         """From paths (K, C), whose poses without a frame are known."""
@@ -93,8 +93,8 @@ class Smoother:
         targets, pictured = target.repeat(count, 1, 1, 1), np.tile(np.arange(length) >= seen, count)
         for sigma in sigmas:
             table = paths.to_array().reshape(-1, 3)[pictured]
-            deltas = deltas_at(self.scene, self.preview.view, table, sigma / 2)
-            strips, _ = strip_factors(self.preview.drawing, targets, table, deltas)
+            deltas = deltas_at(self.preview, table, sigma / 2)
+            strips, _ = strip_factors(self.preview, targets, table, deltas)
             factors = pose_priors(
                 np.zeros((len(pictured), 3)), np.tile(HELD**-2, (len(pictured), 1))
             )
@@ -118,9 +118,9 @@ class Smoother:
         table, count = paths.to_array(), len(paths.heading)
         odometry, poses = self.odometry(actions, count), SE2.from_array(table.reshape(-1, 3))
         residuals = self.motion.residuals(odometry, poses)
-        contacts = ContactFactors(poses, residuals, self.walls, self.body)
-        touching = contacts.wall_factors(sigma)
-        walls = touching.factors.summed(touching.frames, len(odometry))
+        contacts = ContactFactors(poses, residuals, self.obstacles, self.body)
+        touched, touching = contacts.touching(sigma)
+        walls = touching.summed(touched.nonzero()[0], len(odometry))
         both = UnaryFactors(factors.information + walls.information, factors.rhs + walls.rhs)
         expected = contacts.process_noise(sigma)._replace(dof=SMOOTHER_DOF)
         change = MotionPrior(odometry, poses, self.motion, expected).solve(both)

@@ -1,6 +1,6 @@
 """Finding a close-up: the picture is unfolded onto a flat wall, and slid along all the walls.
 
-Stored views are too sparse for a picture that one wall fills, since a hand's breadth changes it
+Keyframes are too sparse for a picture that one wall fills, since a hand's breadth changes it
 wholly. Here every distance and slant is tried at every point, by one convolution.
 """
 
@@ -12,7 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.models.scene.decoder import SceneDecoder
+from worldclone.models.scene.renderer import Renderer
+from worldclone.survey.geometry.polygons import Rings
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.localization.aliases import along_walls
 
@@ -42,14 +43,12 @@ class Level(NamedTuple):
 class TemplateSearch:
     """The renderer's walls, for pictures taken from `nearest` to `farthest` steps away."""
 
-    def __init__(self, scene: SceneDecoder, nearest: float, farthest: float) -> None:
-        self.scene, optics = scene, scene.view().optics
-        self.slopes = optics.slopes.cpu().numpy()
-        middles = (optics.rays[1:] + optics.rays[:-1]) / 2 @ optics.mixing
-        self.tan_half_fovs = (middles[:, -1] - middles[:, 0]).cpu().numpy() / 2
-        position, ahead = scene.camera.place(scene.reach.new_zeros(1, 3))
-        mount = torch.cat([position, torch.atan2(ahead[:, 1:], ahead[:, :1])], 1)
-        self.unmount = SE2.from_array(mount.cpu().numpy()).inverse()
+    def __init__(self, renderer: Renderer, outline: Rings, nearest: float, farthest: float) -> None:
+        self.renderer, self.outline, (mount, rays, _) = renderer, outline, renderer.lens()
+        ahead, left, up = np.moveaxis(rays, -1, 0)
+        self.slopes = (up / ahead).mean(1)
+        self.tan_half_fovs = np.ptp(left / ahead, axis=1) / 2
+        self.unmount = SE2.from_array(mount[None]).inverse()
         # Where the texels lie on a wall at distance 1.
         self.texel = 2 * self.tan_half_fovs.min() / PATCH
         self.across = (np.arange(PATCH) - (PATCH - 1) / 2) * self.texel
@@ -79,11 +78,11 @@ class TemplateSearch:
         return table[np.argsort(-np.concatenate(scores), kind="stable")[:count]]
 
     def _level(self, distance: float) -> Level:
-        feet, column = along_walls(self.scene, self.texel * distance)
+        feet, column = along_walls(self.outline, self.texel * distance)
         starts = column % PATCH == 0
         back = SE2(np.array([-distance * (1 - 1j * self.across[0])]), np.zeros(1))
         poses = torch.from_numpy(feet.take(starts).compose(back).compose(self.unmount).to_array())
-        frames = self.scene.frames(poses.to(self.scene.reach))
+        frames = self.renderer.frames(poses.float().to(self.renderer.device))
         tiles = self._unfold(frames, np.ones(1), np.zeros(1))[0][:, :, 0]
         strip = tiles[np.cumsum(starts) - 1, :, :, column % PATCH].permute(1, 2, 0)
         pattern = _pattern(strip.mean(0)[None], torch.ones_like(strip[:1]))[0]
@@ -100,7 +99,7 @@ class TemplateSearch:
         y = np.interp(slopes, -self.slopes, np.linspace(-1, 1, len(self.slopes)), -2, 2)
         x = np.outer(np.cos(slants), self.across)[:, None] / depths
         grid = np.stack([x / np.interp(slopes, -self.slopes, self.tan_half_fovs), y], -1)
-        points = torch.from_numpy(grid).to(self.scene.reach)
+        points = torch.from_numpy(grid).float().to(self.renderer.device)
         pictures, blur = frames.permute(0, 3, 1, 2).float(), frames.shape[2] // PATCH // 2
         pictures = F.avg_pool2d(pictures, 2 * blur + 1, 1, blur, count_include_pad=False)
         flat = points.flatten(0, 1).expand(len(frames), -1, -1, -1)

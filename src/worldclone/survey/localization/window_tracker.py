@@ -14,11 +14,10 @@ from worldclone.survey.localization.sequence_match import match_sequences
 from worldclone.survey.localization.smoother import Clip, Paths, Smoother
 from worldclone.survey.motion.contact_step import ContactModel
 from worldclone.survey.optim.factors import pose_priors
-from worldclone.survey.photometric.wall_factors import view_depths
 
 SEQUENCES, SEEDS, REPAIRED = 4, 2, 5
-"""The most paths: through the keyframes, from one frame that is searched for, and mended."""
-# The spreads of the refiner's rounds.
+"""The most paths: through the keyframes, from one frame that is searched for, and repaired."""
+# The sigmas of the smoother's rounds, in steps.
 BY_VIEWS = (0.5, 0.3, 0.15, 0.1)
 SORTING = (0.1, 0.07, 0.05)
 REPAIRING = (0.05, 0.04)
@@ -27,7 +26,7 @@ EXTENDING = (0.07, 0.03)
 VIEW_RADIANS = 0.08
 """The usual error of a view that looks alike."""
 PRUNING_RATIO, RIVAL = 4.0, 1.5
-"""A path with more than this many times the best one's error is not mended, or not finished."""
+"""A path with more than this many times the best one's error is not repaired, or not finished."""
 INFORMATIVE_DEPTHS = (0.5, 3.0)
 """In steps. Between these, a frame counts by how far it sees."""
 LONGEST_SEEDED = 32
@@ -37,7 +36,7 @@ LONGEST_SEEDED = 32
 class WindowTracker:
     def __init__(self, relocalizer: Relocalizer, contact_model: ContactModel) -> None:
         self.relocalizer, self.database = relocalizer, relocalizer.database
-        self.smoother = Smoother(relocalizer.scene, contact_model)
+        self.smoother = Smoother(relocalizer.renderer, contact_model)
         self.search = LocalSearch(relocalizer.pyramid[BLURRED.pixels], contact_model)
 
     def locate(self, frames: Tensor, features: Tensor, actions: Indices) -> tuple[SE2, Floats]:
@@ -68,7 +67,7 @@ class WindowTracker:
         alike = self.database.poses[
             torch.cdist(features, self.database.features).argmin(1).cpu().numpy()
         ]
-        depths = view_depths(self.relocalizer.scene, self.search.preview.view, alike)
+        depths = self.search.preview.view_depths(alike)
         weights = depths.clip(*INFORMATIVE_DEPTHS)
         return weights / weights.sum()
 

@@ -1,4 +1,4 @@
-"""Unbending a map by the motion prior alone.
+"""A deformation grid that corrects a bent map, by the motion prior alone.
 
 A renderer learns to draw a bent map almost as well as a true one, and its pictures then hold the
 poses where they are. So pictures say where a frame lies on the map, and only the steps between
@@ -12,15 +12,13 @@ from scipy.sparse import csr_array, diags_array, eye_array, kron
 from scipy.sparse.linalg import spsolve
 
 from worldclone.data.episode import Floats
-from worldclone.survey.geometry.se2 import Complex
+from worldclone.survey.geometry.se2 import ROTATION_WEIGHT, Complex
 from worldclone.survey.motion.prior import MotionPrior
 
 NODE_STEPS, MOST_NODES = 2.0, 40
 """The warp's grid: its spacing, and its nodes along a side."""
 SMOOTHNESS = (1.0, 100.0, 3000.0)
 """Against a node's move, and against its first and second differences from node to node."""
-ROTATION_WEIGHT = 4.0
-"""A radian counts as this many steps."""
 
 
 class DeformationGrid(NamedTuple):
@@ -32,7 +30,7 @@ class DeformationGrid(NamedTuple):
 
     @staticmethod
     def of(prior: MotionPrior, places: Complex, reach: float) -> "DeformationGrid":
-        """The one that best explains the steps between the chain's `places` (N,)."""
+        """The one that best explains the steps between the prior's `places` (N,)."""
         side = int(np.clip(2 * reach / NODE_STEPS + 1, 3, MOST_NODES))
         basis = kron(_basis(places, reach, side), eye_array(3), "csr")
         normal = basis.T @ (prior.matrix() @ basis)

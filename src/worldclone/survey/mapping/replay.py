@@ -1,4 +1,4 @@
-"""Walking broken stretches again, by the motion prior and the walls alone.
+"""Replacing broken stretches by a replay of their actions through the contact model.
 
 Close to a wall, pictures mislead: stripes match one period off, and a blank wall matches anywhere.
 The frames that they drag away then teach the renderer a texture that keeps them there. Such a

@@ -1,5 +1,4 @@
-"""The segments' starts and the actions' motions as parameters, for the renderer's gradient to
-move."""
+"""The segments' starts and the actions' motions as parameters, for a renderer's gradient."""
 
 import numpy as np
 import torch
@@ -18,7 +17,7 @@ class SegmentPoses(nn.Module):
     up along a segment and an error in its start does not.
 
     Matches draw the segments together, so a map comes out too small, by percents where views reach
-    far. No segment can mend that alone. `zoom` sizes every segment about its middle instead, and
+    far. No segment can correct that alone. `zoom` sizes every segment about its middle instead, and
     the result is the map divided by as much.
     """
 

@@ -12,19 +12,17 @@ import scipy.linalg
 from scipy.signal import find_peaks
 
 from worldclone.data.episode import Floats
+from worldclone.survey.config import MatchConfig
 from worldclone.survey.frontend.loops import FEWEST_LOOPS, find_loops
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Complex, Indices, Mask, wrap
 from worldclone.survey.optim.robust import robust_weights
 
 TURN_CANDIDATES = 8
-HEADING_NOISE = 0.15
-"""Between two frames that match, in radians."""
+RIGID_DRIFT, MOMENTUM_DRIFT = 0.05, 0.2
+"""The share of its length by which a right loop may stay open."""
 FEWEST_USES = 10
 """A rarer action must not sway the fit of the others."""
-LEAST_NOISE = 0.25
-CLOSED = 0.2
-"""A loop closes if its gap is at most this share of its length."""
 
 
 class Calibration(NamedTuple):
@@ -36,7 +34,9 @@ class Calibration(NamedTuple):
     """The usual distance between two frames that match, in steps."""
 
 
-def calibrate(odometry: Odometry, matches: Indices, rough_turns: Floats) -> Calibration | None:
+def calibrate(
+    odometry: Odometry, matches: Indices, rough_turns: Floats, config: MatchConfig
+) -> Calibration | None:
     """None if the matches close too few loops to tell, or if no action turns."""
     loops = find_loops(odometry, matches)
     if len(loops) < FEWEST_LOOPS or not rough_turns.any():
@@ -46,7 +46,7 @@ def calibrate(odometry: Odometry, matches: Indices, rough_turns: Floats) -> Cali
     ratios = _turn_ratios(surplus, rough_turns)
     # Multiples of the right turn close the headings too. Only the positions tell them apart.
     sizes = turn_sizes(surplus @ ratios, abs(float(rough_turns @ ratios / (ratios @ ratios))))
-    candidates = [refine_turns(surplus, ratios * size) for size in sizes]
+    candidates = [refine_turns(surplus, ratios * size, config) for size in sizes]
     # An action that no wall ever blocks most likely stays on the spot. Assuming so steadies the
     # fit where many matches are wrong, so it is given up only for a clearly better one.
     blocked = odometry.blocked_rates()
@@ -55,7 +55,7 @@ def calibrate(odometry: Odometry, matches: Indices, rough_turns: Floats) -> Cali
         (blocked >= 0, 0.85),
     ]
     fits = [
-        (_displacements(odometry, loops, turns, travels), favour)
+        (_displacements(odometry, loops, turns, travels, config), favour)
         for travels, favour in trials
         for turns in candidates
     ]
@@ -93,15 +93,17 @@ def turn_sizes(net_turns: Floats, rough: float) -> Floats:
     return sizes[peaks[np.argsort(-closing[peaks])[:TURN_CANDIDATES]]]
 
 
-def refine_turns(surplus: Floats, turns: Floats) -> Floats:
+def refine_turns(surplus: Floats, turns: Floats, config: MatchConfig) -> Floats:
     for _ in range(8):
         gaps = wrap(surplus @ turns)
-        weighted = surplus.T * robust_weights(gaps, HEADING_NOISE)
+        weighted = surplus.T * robust_weights(gaps, config.heading_sigma_radians)
         turns = turns - np.linalg.solve(weighted @ surplus + np.eye(len(turns)), weighted @ gaps)
     return turns
 
 
-def _displacements(odometry: Odometry, loops: Indices, turns: Floats, travels: Mask) -> Calibration:
+def _displacements(
+    odometry: Odometry, loops: Indices, turns: Floats, travels: Mask, config: MatchConfig
+) -> Calibration:
     """The displacements of the actions that may travel, given the turns."""
     sums = odometry.heading_sums(turns)[loops.T]
     headings = odometry.counts[loops.T] @ turns
@@ -110,7 +112,7 @@ def _displacements(odometry: Odometry, loops: Indices, turns: Floats, travels: M
         (sums[2] - sums[0]) * np.exp(-1j * (headings[0] + gaps / 2))[:, None],
         (sums[3] - sums[1]) * np.exp(-1j * headings[1])[:, None],
     ]
-    aligned = np.abs(gaps) < 2 * HEADING_NOISE
+    aligned = np.abs(gaps) < 2 * config.heading_sigma_radians
     opening, travel = (paths[0] - paths[1])[aligned], (paths[0] + paths[1])[aligned] / 2
 
     # Any point of the agent could serve as its position. Take the one that a turn pivots on.
@@ -120,28 +122,39 @@ def _displacements(odometry: Odometry, loops: Indices, turns: Floats, travels: M
     steps = np.zeros(len(turns), complex)
     if not free.any():
         return Calibration(SE2(steps, turns), 0.0, 1.0)
-    weights = 1 / (1 + np.abs(travel).sum(1)) ** 2
-    for _ in range(10):
-        steps[free] = least_opening(opening[:, free], travel[:, free], weights)
-        steps /= steps[np.abs(steps).argmax()]
-        misses, lengths = np.abs(opening @ steps), np.abs(travel @ steps)
-        scale = 0.5 + 0.05 * lengths
-        weights = robust_weights(misses, scale) / scale**2
+    steps = fit_translations(opening, travel, np.eye(len(turns))[:, free], RIGID_DRIFT)
+    misses, lengths = np.abs(opening @ steps), np.abs(travel @ steps)
 
     if blocked[pivot] > 0.01:
         # No action turns on the spot, so take the point that moves least.
         lever = np.exp(1j * turns) - 1
         steps -= lever * np.vdot(lever, steps) / np.vdot(lever, lever)
     steps /= steps[main_action(odometry, SE2(steps, turns))]
-    closed = misses < CLOSED * lengths
+    closed = misses < config.loop_gap_share * lengths
     # What walls block must travel. A fit that says otherwise has closed the loops by a trick.
     if (
         not closed.any()
         or (np.abs(steps)[(blocked > 0.01) & (odometry.uses >= FEWEST_USES)] < 0.1).any()
     ):
         return Calibration(SE2(steps, turns), 0.0, 1.0)
-    noise = max(LEAST_NOISE, float(np.median(misses[closed])))
+    noise = max(config.least_sigma_steps, float(np.median(misses[closed])))
     return Calibration(SE2(steps, turns), closed.sum() / len(loops), noise)
+
+
+def fit_translations(
+    opening: Complex, travel: Complex, basis: Complex | Floats, drift: float
+) -> Complex:
+    """(A,) in the span of `basis` (A, K), the longest 1: those that open the loops least, robustly.
+
+    Times the translations, `opening` (n, A) is each loop's gap and `travel` (n, A) its length.
+    """
+    weights = 1 / (1 + np.abs(travel).sum(1)) ** 2
+    for _ in range(10):
+        steps = basis @ least_opening(opening @ basis, travel @ basis, weights)
+        steps /= steps[np.abs(steps).argmax()]
+        scale = 0.5 + drift * np.abs(travel @ steps)
+        weights = robust_weights(np.abs(opening @ steps), scale) / scale**2
+    return steps
 
 
 def least_opening(opening: Complex, travel: Complex, weights: Floats) -> Complex:

@@ -1,34 +1,29 @@
-"""What the walls in the renderer do to an agent that runs into them.
+"""Factors from contacts with obstacles.
 
 A frame that faces a wall from close by shows next to nothing. But the agent then stands at its own
-radius from that wall, and how it slides follows from its the motion prior.
+radius from that wall, and how it slides follows from its momentum.
 """
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy.special import expit
 
 from worldclone.data.episode import Floats
-from worldclone.models.scene.decoder import SceneDecoder
-from worldclone.survey.geometry.se2 import SE2, Complex, Indices
+from worldclone.survey.geometry.obstacles import Obstacles
+from worldclone.survey.geometry.se2 import SE2, Mask
 from worldclone.survey.motion.prior import ProcessNoise
 from worldclone.survey.optim.factors import UnaryFactors
 from worldclone.survey.optim.robust import STUDENT_DOF
-from worldclone.survey.photometric.wall_factors import WallFactors
 
 LOOSE = 4.0
 """The variance of a motion residual across a wall: so large that the step says nothing that way."""
 FIRM = 0.1
 """A step that aims this far into a wall surely met it."""
 TURN_SHARE = 0.012
-"""The spread of a free turn in radians, for each step of a free stride's."""
+"""The sigma of a free turn in radians, for each step of a free translation's."""
 RADIUS_GAIN = 8.0
 """Walls and poses hold the radius in place, so a plain Newton step falls this much short."""
-
-Corners = tuple[Complex, Indices]
-"""Of the walls in use, in steps, and the one that follows each."""
 
 
 class BodyParams(NamedTuple):
@@ -40,24 +35,14 @@ class BodyParams(NamedTuple):
     """The turn that friction adds, in radians for each step of slide."""
 
 
-def corners_of(scene: SceneDecoder) -> Corners:
-    used = scene.walls.table().shape[1]
-    corners = (scene.walls.placed() * scene.reach).detach().cpu().numpy() @ np.array([1, 1j])
-    return corners[:used], scene.walls.following[:used].cpu().numpy()
-
-
-def keep_out(places: Complex, walls: Corners, radius: float) -> Complex:
-    """(n,) moved to where an agent can stand."""
-    _, _, distances, normals = _nearest(places, *walls)
-    return places + (normals * (radius - distances).clip(min=0)).sum(1)
-
-
 class ContactFactors:
     """Of N steps, with the two walls nearest to where each ended. Arrays are (N, 2)."""
 
-    def __init__(self, poses: SE2, residuals: Floats, walls: Corners, body: BodyParams) -> None:
-        self.following, self.body = walls[1], body
-        self.walls, self.shares, self.distances, self.normals = _nearest(poses.position, *walls)
+    def __init__(
+        self, poses: SE2, residuals: Floats, obstacles: Obstacles, body: BodyParams
+    ) -> None:
+        self.body = body
+        self.distances, self.normals = obstacles.nearest(poses.position)
         missed = SE2.from_array(residuals).position
         free = poses.position - np.roll(poses.position, 1) - missed
         # As seen from each wall: away from it, and along it.
@@ -82,25 +67,23 @@ class ContactFactors:
         )
         return ProcessNoise(covariance, mean.to_array())
 
-    def wall_factors(self, sigma: float) -> WallFactors:
-        """An agent that ran into a wall, or seems to be inside one, touches it."""
+    def touching(self, sigma: float) -> tuple[Mask, UnaryFactors]:
+        """Which walls (N, 2) the agent ran into or seems to be inside, and a factor for each."""
         gaps = self.body.radius - self.distances
-        found = np.nonzero((self.depths > 0) | (gaps > 0))
-        gaps, walls = gaps[found], self.walls[found]
+        found = (self.depths > 0) | (gaps > 0)
+        gaps = gaps[found]
         normals = SE2(self.normals[found], np.zeros(len(gaps))).to_array()
-        weighted = (
-            normals * ((STUDENT_DOF + 1) / (STUDENT_DOF * (2 * sigma) ** 2 + gaps**2))[:, None]
-        )
-        factors = weighted[..., None] * normals[:, None], weighted * gaps[:, None]
-        ends = np.column_stack([walls, self.following[walls]])
-        return WallFactors(found[0], ends, self.shares[found], *factors)
+        weights = (STUDENT_DOF + 1) / (STUDENT_DOF * (2 * sigma) ** 2 + gaps**2)
+        weighted = normals * weights[:, None]
+        return found, UnaryFactors(weighted[..., None] * normals[:, None], weighted * gaps[:, None])
 
     def free_probability(self, sigma: float) -> Floats:
         """(N,) near 1 for a step that no wall can have touched."""
         return expit(-4 * (self.depths.max(1) / max(sigma, FIRM) + 1.5))
 
     def fit_friction(self, residuals: Floats, weights: Floats) -> tuple[float, float]:
-        """The grip and the twist that other `residuals` (N, 3) of the same steps speak for."""
+        """The friction and the yaw coupling that other `residuals` (N, 3) of the same steps speak
+        for."""
         alone, seen = self.firm & (self.depths[:, 1] < -FIRM), SE2.from_array(residuals)
         along = (seen.position * self.normals[:, 0].conj()).imag
         slides, weights = self.slides[alone, 0], weights[alone]
@@ -127,35 +110,3 @@ def _slope(x: Floats, y: Floats, weights: Floats) -> float:
     """Of a line through the origin, by least absolute errors."""
     ratios, weights = np.append(x * y / (x**2 + 1e-9), 0), np.append(weights * np.abs(x), 1e-9)
     return float(np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf"))
-
-
-@numba.njit(cache=True, nogil=True)
-def _nearest(
-    places: Complex, corners: Complex, following: Indices
-) -> tuple[Indices, Floats, Floats, Complex]:
-    """The nearest wall, and the nearest that faces another way: its index, the share of its length
-    at which it is nearest, the signed distance, and the direction away from it."""
-    shape = len(places), 2
-    walls, shares = np.zeros(shape, np.int64), np.zeros(shape)
-    distances, normals = np.full(shape, 1e3), np.ones(shape, np.complex128)
-    edges = corners[following] - corners
-    lengths = np.abs(edges)
-    tangents = edges / (lengths + 1e-12)
-    for n, place in enumerate(places):
-        for rank in range(2):
-            best = np.inf
-            for wall in range(len(corners)):
-                local = (place - corners[wall]) * tangents[wall].conjugate()
-                along = min(max(local.real, 0.0), lengths[wall])
-                # At a jutting corner, the wall that the place is in front of wins the tie.
-                square = (local.real - along) ** 2 + local.imag**2 + 1e-6 * (local.imag < 0)
-                if square >= best or lengths[wall] < 1e-6:
-                    continue
-                away = (local - along) / np.sqrt(square + 1e-12) if local.imag > 0 else 1j
-                normal, distance = away * tangents[wall], ((local - along) * np.conj(away)).real
-                behind = distance < 0 < distances[n, 0]
-                if rank and (behind or abs((normal * normals[n, 0].conjugate()).real) > 0.7):
-                    continue
-                best, walls[n, rank], shares[n, rank] = square, wall, along / lengths[wall]
-                distances[n, rank], normals[n, rank] = distance, normal
-    return walls, shares, distances, normals

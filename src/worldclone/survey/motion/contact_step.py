@@ -1,13 +1,14 @@
-"""One step of an agent with momentum, as the survey predicts it before any network is trained."""
+"""One step of an agent with momentum, by which mapping and localisation predict a pose."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from worldclone.data.episode import Floats
+from worldclone.survey.geometry.obstacles import Obstacles, keep_out
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Indices, wrap
-from worldclone.survey.motion.contact_factors import BodyParams, Corners, keep_out
+from worldclone.survey.motion.contact_factors import BodyParams
 from worldclone.survey.motion.linear import LinearMotionModel, histories
 
 PARTS = 3
@@ -16,7 +17,7 @@ PARTS = 3
 
 class ContactModel(NamedTuple):
     motion: LinearMotionModel
-    walls: Corners
+    obstacles: Obstacles
     body: BodyParams
 
     def step(self, before: SE2, last: SE2, history: Indices) -> SE2:
@@ -25,7 +26,7 @@ class ContactModel(NamedTuple):
         free = last.compose(self.motion.predict(SE2(stride, wrap(turn)), history))
         place, heading, part = last.position, free.heading, (free.position - last.position) / PARTS
         for _ in range(PARTS):
-            end = keep_out(place + part, self.walls, self.body.radius)
+            end = keep_out(place + part, self.obstacles, self.body.radius)
             push = end - (place + part)
             heading = heading + self.body.yaw_coupling * (part * push.conj()).imag / (
                 np.abs(push) + 1e-9
@@ -33,11 +34,9 @@ class ContactModel(NamedTuple):
             place = end - self.body.friction * (push != 0) * (end - place)
         return SE2(place, heading)
 
-    def errors(self, odometry: Odometry, poses: SE2, steps: int = 1) -> Floats:
-        """(N, 3): how far each pose is from the one predicted so many `steps` before. It is zero
-        where the segment is too young for that."""
-        frames, history = np.arange(len(odometry)), histories(odometry)
-        before, last = (poses.take((frames - steps - back).clip(min=0)) for back in (1, 0))
-        for back in range(steps)[::-1]:
-            before, last = last, self.step(before, last, history[(frames - back).clip(min=0)])
-        return last.delta_to(poses) * (frames - odometry.starts[odometry.segment] > steps)[:, None]
+    def errors(self, odometry: Odometry, poses: SE2) -> Floats:
+        """(N, 3): how far each pose is from the one predicted. Zero for a segment's first two."""
+        frames = np.arange(len(odometry))
+        before, last = (poses.take((frames - back).clip(min=0)) for back in (2, 1))
+        predicted = self.step(before, last, histories(odometry))
+        return predicted.delta_to(poses) * (frames - odometry.starts[odometry.segment] > 1)[:, None]

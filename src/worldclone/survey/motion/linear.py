@@ -1,4 +1,4 @@
-"""How an agent with momentum moves where no wall is in its way."""
+"""The linear motion model of an agent with momentum."""
 
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from worldclone.survey.geometry.occupancy import OccupancyGrid
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Indices
 from worldclone.survey.motion.calibration import main_action
+from worldclone.survey.motion.model import step_jacobian, step_residuals
 from worldclone.survey.optim.robust import robust_weights
 
 RIDGE = 3.0
@@ -42,9 +43,10 @@ class Gauge(NamedTuple):
 
 
 class LinearMotionModel(NamedTuple):
-    """A free step is a push that the last few actions choose, plus a share of the step before.
+    """A `MotionModel` in which a step is an input that the last few actions choose, plus a share of
+    the step before.
 
-    Fixed steps are the case in which nothing is carried and only the latest action counts.
+    It is an ARX model: `gains` weigh the inputs, and `retention` the last velocity.
     """
 
     gains: SE2
@@ -63,16 +65,14 @@ class LinearMotionModel(NamedTuple):
         )
 
     def residuals(self, odometry: Odometry, poses: SE2) -> Floats:
-        """(N, 3): what walls and noise added to each step, along the map's axes."""
-        steps = poses.increments()
-        free = self.predict(_previous(odometry, steps), histories(odometry))
-        shift = np.exp(1j * np.roll(poses.heading, 1)) * (steps.position - free.position)
-        return (
-            SE2(shift, steps.heading - free.heading).to_array() * (odometry.actions >= 0)[:, None]
-        )
+        free = self.predict(_previous(odometry, poses.increments()), histories(odometry))
+        return step_residuals(odometry, poses, free)
+
+    def jacobian(self, odometry: Odometry, poses: SE2) -> Floats:
+        retention = self.retention[:, None] * np.roll(odometry.actions >= 0, 1)
+        return step_jacobian(poses, self.gains.position[histories(odometry)], retention)
 
     def dead_reckon(self, odometry: Odometry) -> SE2:
-        """(N,) poses from each segment's start, had there been no wall."""
         history, linked = histories(odometry), odometry.actions >= 0
         steps = self.gains.take(history)
         for _ in range(COASTING_STEPS):
@@ -82,7 +82,6 @@ class LinearMotionModel(NamedTuple):
         return SE2(odometry.running_sum(strides), heading)
 
     def steady(self) -> SE2:
-        """(A,) what each action comes to when it is held."""
         count = self.action_count
         history = np.arange(count) * ((count + 1) ** np.arange(HISTORY)).sum()
         steps = self.gains.take(history)
@@ -101,7 +100,7 @@ class LinearMotionModel(NamedTuple):
         """
         kinds, history = odometry.action_count + 1, histories(odometry)
         rows = np.arange(kinds**HISTORY)
-        # A push is the sum of one term for each length of history.
+        # A gain is the sum of one term for each length of history.
         terms = hstack([_one_hot(rows % kinds**n, kinds**n) for n in range(1, HISTORY + 1)], "csr")
         design = _one_hot(history, len(rows)) @ terms
         weights = weights / (weights.mean(0) + 1e-12) * (odometry.actions >= 0)[:, None]
@@ -126,7 +125,7 @@ class LinearMotionModel(NamedTuple):
         for scale in EXACT_SCALES:
             motion = LinearMotionModel.fit(odometry, steps, weights * roomy, steps)
             shift, turn = SE2.from_array(motion.residuals(odometry, poses))
-            # An agent that is stuck would fit an the motion prior that never moves.
+            # An agent that is stuck would fit a model that never moves.
             moving = robust_weights(np.abs(shift), scale) * (np.abs(steps.position) + 0.05)
             weights = np.column_stack([moving, robust_weights(turn, scale / 5)])
         return motion
@@ -134,7 +133,7 @@ class LinearMotionModel(NamedTuple):
     def debiased(self, odometry: Odometry, poses: SE2, free: Floats) -> "LinearMotionModel":
         """With turns that add up rightly over long stretches of the steps that were `free` (N,).
 
-        The error of a heading cancels between the steps before and after it. The error of a push
+        The error of a heading cancels between the steps before and after it. The error of a gain
         does not, so sums over many steps show it far more clearly than single steps do.
         """
         history, missed = histories(odometry), self.residuals(odometry, poses)[:, 2]

@@ -12,12 +12,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 from worldclone.data.episode import Floats
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2
-from worldclone.survey.motion.linear import LinearMotionModel, histories
+from worldclone.survey.motion.model import SPAN, MotionModel
 from worldclone.survey.optim.factors import UnaryFactors
 from worldclone.survey.optim.robust import STUDENT_DOF
 
-SPAN = 9
-"""The unknowns that one motion residual depends on: three poses."""
 UNKNOWN_START = 3e-3
 """The weight of a segment's first steps, before which the agent may have been moving."""
 ROUNDS = 40
@@ -48,11 +46,11 @@ class MotionPrior:
     """The normal equations of N poses. They are banded, and so are solved in time linear in N."""
 
     def __init__(
-        self, odometry: Odometry, poses: SE2, motion: LinearMotionModel, expected: ProcessNoise
+        self, odometry: Odometry, poses: SE2, motion: MotionModel, expected: ProcessNoise
     ) -> None:
         found, linked = motion.residuals(odometry, poses), odometry.actions >= 0
         weights = linked * np.where(np.roll(linked, 1) & np.roll(linked, 2), 1, UNKNOWN_START)
-        jacobian = _jacobian(odometry, poses, motion)
+        jacobian = motion.jacobian(odometry, poses)
         weighted = jacobian.mT @ (expected.information(found) * weights[:, None, None])
         blocks, rhs = weighted @ jacobian, weighted @ (expected.mean - found)[..., None]
         self.bands, self.rhs = np.zeros((len(odometry), 3, SPAN)), np.zeros((len(odometry), 3))
@@ -77,7 +75,7 @@ class MotionPrior:
         blocks, rhs = self.bands.copy(), (self.rhs + factors.rhs).flatten()
         for axis in range(3):
             blocks[:, axis, : 3 - axis] += factors.information[:, axis, axis:]
-        blocks[:, :, 0] += 1e-4 + 1e-9 * blocks[:, :, 0]  # a segment that nothing factors stays put
+        blocks[:, :, 0] += 1e-4 + 1e-9 * blocks[:, :, 0]  # a segment without factors stays put
         bands = blocks.reshape(-1, SPAN).T
         factor = cholesky_banded(bands, lower=True, check_finite=False), True
 
@@ -93,19 +91,3 @@ class MotionPrior:
         shape = len(rhs), len(rhs)
         normal, inverse = (LinearOperator(shape, f, dtype=float) for f in (multiply, divide))
         return cg(normal, rhs, M=inverse, rtol=1e-4, maxiter=ROUNDS)[0].reshape(-1, 3)
-
-
-def _jacobian(odometry: Odometry, poses: SE2, motion: LinearMotionModel) -> Floats:
-    """(N, 3, SPAN): how each motion residual changes with the last three poses, the oldest
-    first."""
-    by_ground, by_walker, by_turn = motion.retention[:, None] * np.roll(odometry.actions >= 0, 1)
-    stride, turn = (np.roll(part, 1) - np.roll(part, 2) for part in poses)
-    steered = by_walker * np.exp(1j * turn)
-    gain = np.exp(1j * np.roll(poses.heading, 1)) * motion.gains.position[histories(odometry)]
-    kept, one = by_ground + steered, np.ones(len(odometry))
-    oldest = kept, 1j * kept, 1j * steered * stride
-    middle = -1 - kept, -1j * (1 + kept), -1j * (gain + steered * stride)
-    position = np.column_stack([*oldest, *middle, one, 1j * one, 0 * one])
-    heading = np.zeros(position.shape)
-    heading[:, 2], heading[:, 5], heading[:, 8] = by_turn, -1 - by_turn, 1
-    return np.stack([position.real, position.imag, heading], 1)

@@ -1,4 +1,6 @@
-"""The ways in which the actions' motions may be corrected, and what each does to the poses."""
+"""The motion model of fixed steps, and the ways in which its parameters may be corrected."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,10 +8,33 @@ from worldclone.data.episode import Floats
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.motion.calibration import main_action
+from worldclone.survey.motion.model import step_jacobian, step_residuals
 
 SAME = np.array([4e-3, 4e-3, 2e-4])
 """Motions closer than this (steps ahead, steps aside, radians) cannot be told apart."""
 DIFFERENCE_STEP = 1e-7
+
+
+class RigidMotionModel(NamedTuple):
+    """A `MotionModel` in which each action is one rigid motion, unless it is blocked."""
+
+    motions: SE2
+    """(A,)."""
+
+    def steady(self) -> SE2:
+        return self.motions
+
+    def dead_reckon(self, odometry: Odometry) -> SE2:
+        return odometry.dead_reckon(self.motions)
+
+    def residuals(self, odometry: Odometry, poses: SE2) -> Floats:
+        own = self.motions.take(odometry.actions)
+        steps = SE2(own.position * odometry.moved, own.heading * odometry.moved)
+        return step_residuals(odometry, poses, steps)
+
+    def jacobian(self, odometry: Odometry, poses: SE2) -> Floats:
+        own = self.motions.position[odometry.actions] * odometry.moved
+        return step_jacobian(poses, own, np.zeros((3, len(odometry))))
 
 
 def parameter_basis(odometry: Odometry, motions: SE2, tie: bool) -> tuple[Floats, Floats]:

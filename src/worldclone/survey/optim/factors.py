@@ -11,7 +11,7 @@ LONGEST_MOVE = np.array([1.5, 1.5, 0.4])
 
 
 class UnaryFactors(NamedTuple):
-    """Of N poses. A change d in x, y and heading costs ½ dᵀ information d − pull·d."""
+    """Of N poses. A change d in x, y and heading costs ½ dᵀ information d − rhs·d."""
 
     information: Floats
     """(N, 3, 3)."""
@@ -26,12 +26,12 @@ class UnaryFactors(NamedTuple):
         return total
 
     def times(self, change: Floats) -> Floats:
-        """(N, 3): the pull that a change (N, 3) takes away."""
+        """(N, 3): the information times a change (N, 3)."""
         return np.einsum("nij,nj->ni", self.information, change)
 
 
 def bounded(change: Floats) -> Floats:
-    """(N, 3), cut short where it goes farther than any picture's slopes can be trusted."""
+    """(N, 3), cut short where it goes farther than any photometric Jacobian can be trusted."""
     lengths = np.linalg.norm(change / LONGEST_MOVE, axis=1, keepdims=True)
     return change / lengths.clip(min=1)
 

@@ -24,7 +24,7 @@ def solve_pose_graph(
     """The small rigid motions (count,) of bodies that best satisfy n measurements.
 
     A measurement concerns how far the first of two `bodies` (n, 2) moves against the second at
-    a place (n,). For that change d in x, y and heading it costs ½ dᵀ information d − pulls·d.
+    a place (n,). For that change d in x, y and heading it costs ½ dᵀ information d − rhs·d.
     `motion_jacobian` (n, 3, K) are what K further unknowns add to d. Their values are returned too.
     """
     ends, at = bodies.flatten(), np.repeat(places, 2)

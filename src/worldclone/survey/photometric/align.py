@@ -1,18 +1,16 @@
-"""Moving a rigid trajectory until the renderer's pictures along it match its frames."""
+"""Direct image alignment of a rigid clip, by Gauss–Newton on many hypotheses at once."""
 
 from typing import NamedTuple
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.models.devices import average_pool
-from worldclone.models.scene.decoder import SceneDecoder, rows_of
+from worldclone.models.scene.renderer import Preview
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask
+from worldclone.survey.photometric.linearize import STENCIL, linearize
 
-STENCIL = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 2
 DELTA_EFFECT = 0.3
 """How much a delta should change the picture, as a share of the squared error."""
 LONGEST_MOVE = 4.0
@@ -33,7 +31,7 @@ class Hypotheses(NamedTuple):
     table: Floats
     """(K, 3) as x, y, heading."""
     deltas: Floats
-    """(K, 3, 3): rows are the changes over which slopes are taken, the least felt first."""
+    """(K, 3, 3): rows are the changes that span the stencil, the one with least effect first."""
     errors: Floats
 
     def take(self, index: Indices | Mask | slice) -> "Hypotheses":
@@ -43,75 +41,18 @@ class Hypotheses(NamedTuple):
         return Hypotheses(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-def normal_equations(
-    residuals: Tensor, jacobian: Tensor, curvature: Tensor
-) -> tuple[Floats, Floats]:
-    """As for `weigh` → information (K, 3, 3) and pull (K, 3)."""
-    weighted = weigh(residuals, jacobian, curvature)
-    return _array(weighted @ jacobian.mT), _descent(weighted, residuals)[..., 0]
-
-
-def weigh(residuals: Tensor, jacobian: Tensor, curvature: Tensor) -> Tensor:
-    """gaps (K, frames, n), slopes (K, 3, frames·n) → the slopes over each value's variance.
-
-    A frame counts for less if it is drawn badly, and by its `curvature` (K, frames, 1): close to a
-    wall the picture changes too fast for its slopes to hold.
-    """
-    squares = residuals.square()
-    scale = squares.mean(2, keepdim=True) + curvature + squares / 3 + 1e-7
-    return jacobian / scale.flatten(1)[:, None]
-
-
 def _descent(weighted: Tensor, residuals: Tensor) -> Floats:
-    return -_array(weighted @ residuals.flatten(1)[..., None])
+    return -_array((weighted @ residuals[..., None]).sum(1))
 
 
 def _array(values: Tensor) -> Floats:
     return values.cpu().double().numpy()
 
 
-def as_pictures(frames: Tensor) -> Tensor:
-    """uint8 (N, h, w, 3) → (N, 3, h, w), from -1 to 1."""
-    return frames.permute(0, 3, 1, 2).contiguous().float().div_(127.5).sub_(1)
-
-
 def patch_errors(residuals: Tensor, floor: float) -> Floats:
     """(K, frames, 3, h, w) → (K, frames): the geometric mean of the patches' squared errors."""
     patches = F.avg_pool2d(residuals.square().mean(2), PATCH, ceil_mode=True).flatten(2)
     return (patches + floor * PATCH_FLOOR).log().mean(2).exp().cpu().numpy()
-
-
-class Preview:
-    """The renderer's pictures in at most so many rows and columns. A column costs far more."""
-
-    def __init__(self, scene: SceneDecoder, rows: int, columns: int) -> None:
-        view, width = scene.view(rows_of(scene.size[0], rows).to(scene.reach.device)), scene.size[1]
-        self.width = min(columns, width)
-        rays, share = view.optics.rays, self.width / width
-        kept = torch.linspace(0, len(rays) - 1, round((len(rays) - 1) * share) + 1).round().long()
-        mixing = F.pad(view.optics.mixing.cumsum(1), (0, 0, 1, 0))[:, kept].diff(dim=1)
-        middles = self._merge(rays[view.optics.columns][None])
-        optics = view.optics._replace(
-            rays=rays[kept],
-            columns=(rays[kept, None] - middles).abs().argmin(0),
-            mixing=self._merge(mixing),
-        )
-        self.view = view._replace(optics=optics)
-        self.drawing = scene.drawing(self.view)
-
-    def of(self, frames: Tensor) -> Tensor:
-        """uint8 (N, H, W, 3) → (N, 3, h, w), from -1 to 1."""
-        return self._merge(as_pictures(frames[:, self.view.rows]))
-
-    def draw(self, poses: Tensor) -> Tensor:
-        """(N, 3) → (N, 3, h, w)."""
-        return as_pictures(self.drawing(poses))
-
-    def _merge(self, values: Tensor) -> Tensor:
-        if values.shape[-1] == self.width:
-            return values
-        merged = average_pool(values.flatten(0, -2), self.width)
-        return merged.view(*values.shape[:-1], -1)
 
 
 class PhotometricCost:
@@ -125,10 +66,9 @@ class PhotometricCost:
         self.preview, self.local, self.blur, self.floor = preview, local, blur, floor
         self.target = preview.of(frames)
 
-    def poses(self, starts: Floats) -> Tensor:
+    def poses(self, starts: Floats) -> Floats:
         """(..., 3) → (..., n, 3): where each frame was taken, if the trajectory began there."""
-        table = SE2.from_array(starts[..., None, :]).compose(self.local).to_array()
-        return torch.from_numpy(table).to(self.target)
+        return SE2.from_array(starts[..., None, :]).compose(self.local).to_array()
 
     def errors(self, starts: Floats) -> Floats:
         """(K, 3) → (K,)."""
@@ -140,16 +80,12 @@ class PhotometricCost:
         return np.exp(np.log(patch_errors(residuals, self.floor)).mean(1))
 
     def align(self, hypotheses: Hypotheses, updates: int = 3) -> Hypotheses:
-        """Robust Gauss–Newton on all guesses at once. None gets worse."""
+        """Robust Gauss–Newton on all hypotheses at once. None gets worse."""
         table, deltas, _ = hypotheses
-        # Four pictures about a pose give both its gap and its slopes.
         drawn = self._residuals(table[:, None] + np.pad(STENCIL, ((1, 0), (0, 0))) @ deltas)
-        tables, errors, around = [table], [self._misfit(drawn[:, 0])], drawn[:, 1:]
-        residual = around.mean(1)
-        jacobian = torch.from_numpy(STENCIL.T).to(around) @ around.flatten(2)
-        curvature = jacobian.unflatten(2, residual.shape[1:]).square().mean((1, 3))[..., None]
-        weighted = weigh(residual, jacobian, curvature)
-        normal, descent = _array(weighted @ jacobian.mT), _descent(weighted, residual)
+        tables, errors = [table], [self._misfit(drawn[:, 0])]
+        residual, jacobian, weighted = linearize(drawn[:, 1:])
+        normal, descent = _array((weighted @ jacobian.mT).sum(1)), _descent(weighted, residual)
         normal += (1e-4 * np.trace(normal, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(3)
         hessian = normal
         for update in range(updates):
@@ -162,22 +98,22 @@ class PhotometricCost:
             tables.append(table)
             errors.append(self._misfit(residual))
             before, descent = descent, _descent(weighted, residual)
-            # Fine textures put noise in the slopes, which makes every move too short. How far the
-            # pull gave way shows the true stiffness along the move just made.
+            # Fine textures put noise in the Jacobian, which makes every move too short. The secant
+            # shows the true curvature along the move just made.
             expected = hessian @ move
             work = move.mT @ expected + 1e-12
             share = (move.mT @ (before - descent) / work).clip(*SECANT_RANGE)
             hessian = hessian + (share - 1) * expected @ expected.mT / work
         # Stepping aside while turning back hardly changes the picture, and a short delta that way
         # would measure only noise. So each next delta is sized to change the picture alike.
-        strengths, axes = np.linalg.eigh(normal / jacobian.shape[2])
+        strengths, axes = np.linalg.eigh(normal / residual[0].numel())
         deltas = np.sqrt(DELTA_EFFECT / strengths).clip(0.15, 3)[..., None] * (axes.mT @ deltas)
         best = np.argmin(errors, 0), np.arange(len(table))
         return Hypotheses(np.array(tables)[best], deltas, np.array(errors)[best])
 
     def _residuals(self, starts: Floats) -> Tensor:
         """(..., 3) → drawn less true, (..., frames, values)."""
-        poses = self.poses(starts)
+        poses = self.preview.tensor(self.poses(starts))
         drawn = self.preview.draw(poses.view(-1, 3)).unflatten(0, (-1, len(self.target)))
         residuals = (drawn - self.target).flatten(0, 2)
         if self.blur > 1:

@@ -1,4 +1,4 @@
-"""The checkpoints of a run, one for each call of `fit`.
+"""The checkpoints of a run, one for each call of `fit` and for each stage that is run `once`.
 
 A run that is continued starts again from the top. All that lies between the calls is repeated, and
 each call takes up its own checkpoint, which for a finished stage leaves nothing to do.
@@ -20,7 +20,12 @@ from torch import nn
 from worldclone import progress
 from worldclone.data.errors import InputError
 from worldclone.data.files import atomic, reading
-from worldclone.training.engine.distributed import DistributedContext, distributed_context
+from worldclone.training.engine.distributed import (
+    DistributedContext,
+    distributed_context,
+    random_state,
+    restore_random,
+)
 from worldclone.training.engine.logs import Log, no_log
 from worldclone.training.engine.serialization import pack, unpack
 
@@ -60,6 +65,35 @@ class CheckpointManager:
         self._due = monotonic() + INTERVAL_S
         return self.ranks.on_main(self._read)
 
+    def once(self, stage: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """The result of `work`, which may call `fit`, or the one that an earlier run saved. The
+        log, the random state and the later checkpoints go on as if the work had been done."""
+        if self.folder is None:
+            return work()
+        self._number += 1
+        path, log, device = self._path(self._number), self.log, self.ranks.device
+        saved = self.ranks.on_main(lambda: _load(path))
+        if saved and saved.get("stage") == stage:
+            self._number = saved["last"]
+            restore_random(saved["random"], device)
+            for row in saved["rows"]:
+                log(**row)
+            return saved["result"]
+        rows: list[dict[str, Any]] = []
+
+        def noting(**row: Any) -> None:
+            rows.append(row)
+            log(**row)
+
+        self.log = noting
+        try:
+            result = work()
+        finally:
+            self.log = log
+        after = {"last": self._number, "random": random_state(device), "rows": rows}
+        self._write(path, {"stage": stage, "result": result} | after)
+        return result
+
     def is_due(self) -> bool:
         return self.folder is not None and monotonic() >= self._due
 
@@ -68,21 +102,19 @@ class CheckpointManager:
         if self.folder is None:
             return
         start, content = monotonic(), {"start": self._start, "state": state()}
-        self.before_saving()
-        if self.ranks.is_main:
-            with atomic(self._path(self._number)) as scratch:
-                scratch.write_bytes(pack(content))
+        self._write(self._path(self._number), content)
         self._due = monotonic() + max(INTERVAL_S, (monotonic() - start) / MAX_SAVING_SHARE)
 
+    def _write(self, path: Path, content: dict[str, Any]) -> None:
+        self.before_saving()
+        if self.ranks.is_main:
+            with atomic(path) as scratch:
+                scratch.write_bytes(pack(content))
+
     def _read(self) -> dict[str, Any] | None:
-        if (path := self._path(self._number)).exists():
-            try:
-                with reading(path, "checkpoint"):
-                    content = unpack(path.read_bytes())
-                    if _alike(content["start"], self._start):
-                        return content["state"]
-            except InputError as error:
-                raise InputError(path, error.cause, "Remove it, to repeat that stage.") from error
+        if content := _load(path := self._path(self._number)):
+            if "start" in content and _alike(content["start"], self._start):
+                return content["state"]
             progress.say(f"Warning: {path} does not fit this run, so its stage starts anew.")
         # Later stages were built on weights that this one will now replace.
         for stale in path.parent.glob(CHECKPOINT_FILES):
@@ -140,6 +172,16 @@ def deferred_stops(wanted: bool) -> Iterator[list[int]]:
             signal.signal(number, usual[number])
     if came:
         raise KeyboardInterrupt if came[0] == signal.SIGINT else SystemExit(128 + came[0])
+
+
+def _load(path: Path) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    try:
+        with reading(path, "checkpoint"):
+            return dict(unpack(path.read_bytes()))
+    except InputError as error:
+        raise InputError(path, error.cause, "Remove it, to repeat that stage.") from error
 
 
 def _alike(then: dict[str, Any], now: dict[str, Any]) -> bool:

@@ -11,13 +11,11 @@ from worldclone.data.episode import Floats
 from worldclone.models.momentum import HISTORY, MomentumDynamics
 from worldclone.models.parts import Config
 from worldclone.survey.geometry.odometry import Odometry
-from worldclone.survey.geometry.se2 import Mask
+from worldclone.survey.geometry.se2 import ROTATION_WEIGHT, Mask
 from worldclone.training.engine.loop import Schedule, fit
 
 GUESSED = 0.25
 """The weight of a frame that shows a near wall alone."""
-ROTATION_WEIGHT = 4.0
-"""An error of a radian counts as this many steps."""
 SMALL_ERROR = 0.05
 """In steps. Larger errors count ever less: an agent that caught on a corner is far off for good."""
 

@@ -1,5 +1,4 @@
-"""The dynamics `motion`: what the codec knows of the actions, and the walls that trajectories
-met."""
+"""The dynamics `motion`: the codec's motion model, and the obstacles that the agent met."""
 
 import numpy as np
 import torch
@@ -28,9 +27,10 @@ from worldclone.survey.collision.sdf import (
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.polygons import as_area
 from worldclone.survey.geometry.se2 import SE2, Mask
+from worldclone.survey.localization.hypotheses import COARSE
 from worldclone.survey.momentum_codec import MomentumCodec
 from worldclone.survey.motion.contact_factors import BodyParams
-from worldclone.survey.photometric.wall_factors import CLEAR_VIEW, view_depths
+from worldclone.survey.photometric.linearize import CLEAR_VIEW
 from worldclone.training.data.sampler import Trajectory
 from worldclone.training.pose.contacts import ContactTraining, Stretches, fit_contacts
 
@@ -54,8 +54,8 @@ def train_motion(
     reach = float(np.abs(latents[:, :2]).max() + BORDER)
     model: MapDynamics
     if isinstance(codec, MomentumCodec):
-        table, scene = SE2.from_latents(latents).to_array(), codec.scene
-        clear = view_depths(scene, scene.view(), table) > CLEAR_VIEW
+        preview = codec.scene.preview(*COARSE.pixels)
+        clear = preview.view_depths(SE2.from_latents(latents).to_array()) > CLEAR_VIEW
         model = _sliding(codec, odometry, latents, clear, reach)
         fit_contacts(model, Stretches(odometry, latents, clear, settings.unroll), settings, device)
     else:
@@ -102,14 +102,14 @@ def _stepping(
 def _sliding(
     codec: MomentumCodec, odometry: Odometry, latents: Floats, clear: Mask, reach: float
 ) -> MomentumDynamics:
-    """Walls stand round those in the renderer or, if that predicts clearly better, where steps fell
+    """Walls stand round the codec's outline or, if that predicts clearly better, where steps fell
     short. The second needs poses that are all but exact, and contacts all along each wall."""
     residuals = codec.motion().residuals(odometry, SE2.from_latents(latents))
     felt = (
         _sdf(latents[:, :2], pushed_back(latents[:, :2], residuals[:, :2]), reach)
         - LEAST_IMPACT / 2
     )
-    area = as_area([ring * codec.scene.reach.item() for ring in codec.scene.walls.rings()])
+    area = as_area(codec.outline())
     # A round agent rounds the jutting corners, and a square one does not.
     radius = BodyParams(*codec.body.tolist()).radius
     shrunk = (area.buffer(-radius, join_style=style) for style in ("round", "mitre"))

@@ -1,5 +1,6 @@
-"""What the pose methods keep of a training set: every frame small, and as many as fit in full."""
+"""Reading a training set for the survey: first all frames as thumbnails, then the keyframes."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -7,21 +8,20 @@ import torch
 
 from worldclone import progress
 from worldclone.models.features import THUMBNAIL_SIDE, changes, thumbnails
+from worldclone.survey.config import SurveyConfig
 from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.geometry.se2 import Indices
+from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.data.dataset import TrainingSet
 
-FRAME_BYTES = 768 << 20
-SEGMENT_STEPS = 512
-"""A longer episode is cut into segments, so that a small error in the motions stays small."""
 FEWEST_SEGMENTS = 128
-"""Or shorter segments, down to an eighth of that length: frames are matched between segments."""
+"""Or shorter segments, down to an eighth of their length: frames are matched between segments."""
 
 
-def read_frames(dataset: TrainingSet, max_frames: int) -> FrameCache:
-    """One pass. Of more than `max_frames`, segments spread evenly over the data are read."""
-    total = sum(len(actions) for actions in dataset.actions)
-    longest = np.clip(total // FEWEST_SEGMENTS, SEGMENT_STEPS // 8, SEGMENT_STEPS)
+def read_frames(dataset: TrainingSet, max_frames: int, config: SurveyConfig) -> FrameCache:
+    """Of more than `max_frames`, segments spread evenly over the data are read."""
+    total, length = sum(len(actions) for actions in dataset.actions), config.segment_length
+    longest = np.clip(total // FEWEST_SEGMENTS, length // 8, length)
     segments = [
         (index, first, last)
         for index, actions in enumerate(dataset.actions)
@@ -29,34 +29,43 @@ def read_frames(dataset: TrainingSet, max_frames: int) -> FrameCache:
             np.linspace(0, len(actions), 1 - (-len(actions) // longest)).astype(int)
         )
     ]
-    segments = [
-        segments[i]
-        for i in evenly(len(segments), max(1, len(segments) * max_frames // max(1, total)))
-    ]
+    most = max(1, len(segments) * max_frames // max(1, total))
+    segments = [segments[i] for i in evenly(len(segments), most)]
     count = sum(last + 1 - first for _, first, last in segments)
-    kept = evenly(count, FRAME_BYTES // (3 * dataset.size[0] * dataset.size[1]))
 
     small = torch.empty(count, 3, THUMBNAIL_SIDE, THUMBNAIL_SIDE, dtype=torch.uint8)
-    frames = torch.empty(len(kept), *dataset.size, 3, dtype=torch.uint8)
-    actions, changed, poses = np.full(count, -1), np.zeros(count), []
-    start, open_index = 0, -1
+    actions, changed, sources = np.full(count, -1), np.zeros(count), np.empty((count, 2), np.int64)
+    start, open_index, poses = 0, -1, []
     for index, first, last in progress.track(segments, "reading"):
         if index != open_index:
             episode, open_index = dataset[index], index
-        own = torch.from_numpy(episode.frames[first : last + 1])
-        stop = start + len(own)
-        exact = thumbnails(own)
+        exact = thumbnails(torch.from_numpy(episode.frames[first : last + 1]))
+        stop = start + len(exact)
         small[start:stop] = exact.round()
         changed[start + 1 : stop] = changes(exact).numpy()
         actions[start + 1 : stop] = episode.actions[first:last]
-        low, high = np.searchsorted(kept, [start, stop])
-        frames[low:high] = own[kept[low:high] - start]
+        sources[start:stop, 0], sources[start:stop, 1] = index, np.arange(first, last + 1)
         if episode.poses is not None:
             poses.append(episode.poses[first : last + 1])
         start = stop
-    return FrameCache(
-        small, actions, changed, kept, frames, np.concatenate(poses) if poses else None
-    )
+    known = np.concatenate(poses) if poses else None
+    return FrameCache(small, actions, len(dataset.action_numbers), changed, sources, known)
+
+
+def read_keyframes(
+    dataset: TrainingSet, recon: Reconstruction, device: torch.device
+) -> Reconstruction:
+    """With an even sample of the registered frames that repeat no other, as many as fit."""
+    wanted, (height, width) = np.flatnonzero(recon.usable() & recon.odometry.fresh), dataset.size
+    kept = wanted[
+        evenly(len(wanted), (recon.config.keyframe_mebibytes << 20) // (3 * height * width))
+    ]
+    episodes, numbers = recon.cache.sources[kept].T
+    frames = torch.empty(len(kept), height, width, 3, dtype=torch.uint8)
+    for index in progress.track(np.unique(episodes).tolist(), "reading keyframes"):
+        own = slice(*np.searchsorted(episodes, [index, index + 1]))
+        frames[own] = torch.from_numpy(dataset[index].frames[numbers[own]])
+    return replace(recon, cache=replace(recon.cache, kept=kept, frames=frames.to(device)))
 
 
 def evenly(count: int, most: int) -> Indices:

@@ -1,7 +1,7 @@
-"""Fitting the pose renderer, and through it every frame's pose, for an agent with momentum.
+"""The order of the rounds for an agent with momentum.
 
-Spells of training the renderer alternate with the tracker's rounds: first with flat colours, which
-pull from far off, and then with textures.
+SGD on the renderer alternates with bundle adjustment: first with flat colours, which pull from far
+off, and then with textures.
 """
 
 from collections.abc import Iterator
@@ -11,19 +11,21 @@ import torch
 from pydantic import PositiveInt
 
 from worldclone.models.parts import Config
-from worldclone.models.scene.decoder import SceneDecoder
+from worldclone.models.scene.wall_renderer import WallRenderer
 from worldclone.survey.geometry.occupancy import BLUR
 from worldclone.survey.geometry.polygons import untangled
-from worldclone.survey.mapping.bundle import FINISHING, FLAT, ROUGH, TEXTURED, BundleAdjuster
-from worldclone.survey.mapping.reconstruction import Reconstruction
-from worldclone.survey.mapping.walls import (
+from worldclone.survey.mapping.walls.bundle import FINISHING, FLAT, ROUGH, TEXTURED, BundleAdjuster
+from worldclone.survey.mapping.walls.geometry import (
     WALL_TOLERANCE,
     align_axes,
     enclose,
     set_walls,
     span_textures,
+    walls_of,
 )
-from worldclone.training.pose.scene import Phase, SceneTraining, Stage, fit_textures, train_round
+from worldclone.survey.reconstruction import Reconstruction
+from worldclone.training.pose.walls.rigid_schedule import fit_textures
+from worldclone.training.pose.walls.rounds import Phase, SceneTraining, Stage, train_round
 
 REDRAW_ROUNDS = 2
 """The walls are redrawn with fewer corners this often."""
@@ -48,52 +50,50 @@ class Tracking(Config):
     """Of the renderer's training, in each round."""
 
 
-def track(reconstruction: Reconstruction, scene: SceneTraining, settings: Tracking) -> None:
-    adjuster = BundleAdjuster(reconstruction)
+def track(recon: Reconstruction, scene: SceneTraining, settings: Tracking) -> None:
+    adjuster = BundleAdjuster(recon)
     _track_flat(adjuster, scene.flat, settings)
     _track_textured(adjuster, scene.textured, settings)
     adjuster.drop_outliers()
-    fit_textures(reconstruction, scene, known=True)
+    fit_textures(recon, scene, known=True)
 
 
 def _track_flat(adjuster: BundleAdjuster, stage: Stage, settings: Tracking) -> None:
-    reconstruction, rounds = adjuster.reconstruction, settings.flat_rounds
+    recon, rounds = adjuster.recon, settings.flat_rounds
     restarts = [int(share * rounds) for share in RESTARTS]
-    align_axes(reconstruction, ROUGH_WALLS)
-    with _even_heights(reconstruction.scene):
+    align_axes(recon, ROUGH_WALLS)
+    with _even_heights(walls_of(recon)):
         for index in range(rounds):
             if index in restarts:
                 # Walls that were fitted to rough poses have knots which no gradient undoes.
-                enclose(reconstruction, max(0, reconstruction.body.radius - BLUR), ROUGH_WALLS)
+                enclose(recon, max(0, recon.body.radius - BLUR), ROUGH_WALLS)
             elif index % REDRAW_ROUNDS == 1 and index < rounds - 2:
-                _redraw(reconstruction, ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE)
+                _redraw(recon, ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE)
             steps = settings.steps * (2 if index in (0, *restarts) else 1)
-            train_round(reconstruction, _short(stage, steps), 0, Phase.FLAT, False)
+            train_round(recon, _short(stage, steps), 0, Phase.FLAT, False)
             adjuster.round(FLAT if index > restarts[-1] else ROUGH)
 
 
 def _track_textured(adjuster: BundleAdjuster, stage: Stage, settings: Tracking) -> None:
-    reconstruction, rounds = adjuster.reconstruction, settings.textured_rounds
+    recon, rounds = adjuster.recon, settings.textured_rounds
     restarts = [int(share * rounds) for share in RESTARTS if rounds >= FEWEST_FOR_RESTARTS]
-    span_textures(reconstruction)
+    span_textures(recon)
     for index in range(rounds):
         if index in restarts:
             # Textures remember the errors of the poses that they were learned from.
-            _redraw(reconstruction, WALL_TOLERANCE)
+            _redraw(recon, WALL_TOLERANCE)
             with torch.no_grad():
-                for texture in (*reconstruction.scene.textures, *reconstruction.scene.planes):
+                for texture in (*walls_of(recon).textures, *walls_of(recon).planes):
                     texture.zero_()
         fine = index >= (1 - FINE_SHARE) * rounds
         steps = settings.steps * (3 if index in (0, *restarts) else 2 if fine else 1)
-        train_round(reconstruction, _short(stage, steps), 0, Phase.TEXTURED, False)
+        train_round(recon, _short(stage, steps), 0, Phase.TEXTURED, False)
         adjuster.round(FINISHING if fine else TEXTURED)
 
 
-def _redraw(reconstruction: Reconstruction, tolerance: float) -> None:
-    radius = (reconstruction.body.radius + BLUR) / reconstruction.scene.reach.item()
-    set_walls(
-        reconstruction.scene, untangled(reconstruction.scene.walls.rings(), radius), tolerance
-    )
+def _redraw(recon: Reconstruction, tolerance: float) -> None:
+    radius = (recon.body.radius + BLUR) / walls_of(recon).reach.item()
+    set_walls(walls_of(recon), untangled(walls_of(recon).walls.rings(), radius), tolerance)
 
 
 def _short(stage: Stage, steps: int) -> Stage:
@@ -102,7 +102,7 @@ def _short(stage: Stage, steps: int) -> Stage:
 
 
 @contextmanager
-def _even_heights(scene: SceneDecoder) -> Iterator[None]:
+def _even_heights(scene: WallRenderer) -> Iterator[None]:
     """Walls of one height show their distance. A wall that may grow would hide a bent map."""
     hooks = []
     for weights in scene.shader[-1].parameters():

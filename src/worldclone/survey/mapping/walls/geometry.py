@@ -1,11 +1,12 @@
-"""Standing the renderer's walls, for its training to move."""
+"""Starting, remeshing and deforming the wall renderer's polygons."""
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from worldclone.models.scene.decoder import SceneDecoder
+from worldclone.models.scene.decoder import SceneShape, SceneSpec
+from worldclone.models.scene.wall_renderer import WallRenderer
 from worldclone.survey.geometry.polygons import (
     Rings,
     signed_area,
@@ -15,7 +16,7 @@ from worldclone.survey.geometry.polygons import (
 )
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.mapping.deformation import DeformationGrid
-from worldclone.survey.mapping.reconstruction import Reconstruction
+from worldclone.survey.reconstruction import SAMPLE_FRAMES, Reconstruction
 
 WALL_TOLERANCE = 0.008
 """In map units."""
@@ -25,36 +26,53 @@ FIRST_RETREAT = 0.3
 """In steps."""
 
 
+def walls_of(recon: Reconstruction) -> WallRenderer:
+    assert isinstance(recon.renderer, WallRenderer)
+    return recon.renderer
+
+
 @torch.no_grad()
-def align_axes(reconstruction: Reconstruction, tolerance: float = WALL_TOLERANCE) -> None:
+def start_walls(recon: Reconstruction, shape: SceneShape) -> None:
+    """Give it a renderer with the front end's camera, and no walls yet."""
+    _, height, width, _ = recon.cache.frames.shape
+    recon.renderer = scene = WallRenderer(SceneSpec(size=(height, width), shape=shape))
+    scene.to(recon.device)
+    scene.camera.log_spread.fill_(np.log(recon.front_end.tan_half_fov))
+    scene.camera.yaw.fill_(recon.front_end.camera_yaw)
+
+
+def pose_tensor(recon: Reconstruction, keyframes: Tensor) -> Tensor:
+    return torch.from_numpy(recon.poses_in(keyframes)).float().to(recon.device)
+
+
+@torch.no_grad()
+def align_axes(recon: Reconstruction, tolerance: float = WALL_TOLERANCE) -> None:
     """Centre the map, turn its walls along the axes, and stand them round the visited area."""
-    reached, blocked = reconstruction.boundary_points()
+    reached, blocked = recon.boundary_points()
     turn = -wall_direction(simplify(rings := visited_area(reached, blocked), 0.5) or rings)
     turned = reached @ np.array([1, 1j]) * np.exp(1j * turn)
     low, high = (complex(f(turned.real), f(turned.imag)) for f in (np.min, np.max))
-    reconstruction.poses = SE2(np.array([-(low + high) / 2]), np.array([turn])).compose(
-        reconstruction.poses
-    )
+    recon.poses = SE2(np.array([-(low + high) / 2]), np.array([turn])).compose(recon.poses)
     reach = max((high - low).real, (high - low).imag) / 2 * MAP_MARGIN + 2
-    reconstruction.scene.reach.fill_(reach)
-    enclose(reconstruction, FIRST_RETREAT, tolerance)
-    reconstruction.scene.log_heights.fill_(np.log(reconstruction.depth() / reach) - 1)
+    walls_of(recon).reach.fill_(reach)
+    enclose(recon, FIRST_RETREAT, tolerance)
+    walls_of(recon).log_heights.fill_(np.log(recon.depth() / reach) - 1)
 
 
 @torch.no_grad()
-def enclose(reconstruction: Reconstruction, retreat: float, tolerance: float) -> None:
+def enclose(recon: Reconstruction, retreat: float, tolerance: float) -> None:
     """Stand new walls `retreat` steps outside the visited area."""
-    reach = reconstruction.scene.reach.item()
+    reach = walls_of(recon).reach.item()
     set_walls(
-        reconstruction.scene,
-        [ring / reach for ring in visited_area(*reconstruction.boundary_points())],
+        walls_of(recon),
+        [ring / reach for ring in visited_area(*recon.boundary_points())],
         tolerance,
     )
-    reconstruction.scene.walls.retreat.fill_(retreat / reach)
+    walls_of(recon).walls.retreat.fill_(retreat / reach)
 
 
 @torch.no_grad()
-def set_walls(scene: SceneDecoder, rings: Rings, tolerance: float = WALL_TOLERANCE) -> None:
+def set_walls(scene: WallRenderer, rings: Rings, tolerance: float = WALL_TOLERANCE) -> None:
     largest = max(rings, key=signed_area)
     # A ring round an obstacle that has shrunk away turns inside out.
     rings = [ring for ring in rings if ring is largest or signed_area(ring) < 0]
@@ -66,16 +84,16 @@ def set_walls(scene: SceneDecoder, rings: Rings, tolerance: float = WALL_TOLERAN
 
 
 @torch.no_grad()
-def deform(reconstruction: Reconstruction, warp: DeformationGrid) -> None:
+def deform(recon: Reconstruction, warp: DeformationGrid) -> None:
     """Move the poses, and with them the walls, the ground and the ceiling."""
-    scene, reach = reconstruction.scene, reconstruction.scene.reach.item()
+    scene, reach = walls_of(recon), walls_of(recon).reach.item()
 
     def moves(points: Tensor) -> Tensor:
         """(..., 2) in map units."""
         places = points.reshape(-1, 2).cpu().numpy() @ np.array([reach, 1j * reach])
         return points.new_tensor(warp(places)[:, :2] / reach).view_as(points)
 
-    reconstruction.poses = reconstruction.poses.retract(warp(reconstruction.poses.position))
+    recon.poses = recon.poses.retract(warp(recon.poses.position))
     corners = scene.walls.placed()[: scene.walls.table().shape[1]]
     scene.walls.carry_to(corners + moves(corners))
     for planes in scene.planes:
@@ -87,10 +105,10 @@ def deform(reconstruction: Reconstruction, warp: DeformationGrid) -> None:
 
 
 @torch.no_grad()
-def span_textures(reconstruction: Reconstruction) -> None:
+def span_textures(recon: Reconstruction) -> None:
     """Stretch the wall texture from the ground to the top of nearly every wall."""
-    scene, view = reconstruction.scene, reconstruction.scene.view()
-    _, ahead, hits = scene.cast(reconstruction.poses_in(reconstruction.keyframes(1000)), view)
+    scene, view = walls_of(recon), walls_of(recon).view()
+    _, ahead, hits = scene.cast(pose_tensor(recon, recon.keyframes(SAMPLE_FRAMES)), view)
     heights = scene.shade(hits, ahead, view.optics, detailed=False)[3].exp()
     eye, top = scene.log_heights.exp()
     scene.texture_span.copy_(1.05 * torch.stack([-eye, top * heights.quantile(0.95)]))

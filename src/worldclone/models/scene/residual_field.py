@@ -1,4 +1,4 @@
-"""The part of the decoder that assumes nothing about shape."""
+"""A neural field for what the walls cannot express. Its settings and tensors are named `veil`."""
 
 import math
 from itertools import islice
@@ -16,7 +16,7 @@ CLEAR = 3
 """Taken from the opacity's logit, so that a new veil hides next to nothing."""
 
 
-class Veil(nn.Module):
+class ResidualField(nn.Module):
     """Paints over each column whatever stands along its ray: balls, boxes, trees, the sky.
 
     A learned density picks out the things on a ray. Their distance and a code looked up where

@@ -1,7 +1,7 @@
 """Drawing a decoder of walls on a CPU, from a snapshot of its weights."""
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,11 +11,9 @@ from torch import Tensor, nn
 
 from worldclone.models.scene import pixels, rays
 from worldclone.models.scene.compiled import Layers, Values, network
+from worldclone.models.scene.decoder import SceneDecoder, View
 from worldclone.models.scene.lanes import padded
 from worldclone.models.scene.walls import sweep
-
-if TYPE_CHECKING:
-    from worldclone.models.scene.decoder import SceneDecoder, View
 
 PIECE_PIXELS = 1 << 15
 """What is worked out for so many pixels fits a processor's cache."""
@@ -23,11 +21,11 @@ THREAD_COLUMNS = 512
 """Fewer do not pay for starting a thread."""
 
 
-class Painter:
+class CpuRenderer:
     """Poses (N, 3) → uint8 (N, h, w, 3), as `SceneDecoder.forward` draws them in this view."""
 
     @torch.no_grad()
-    def __init__(self, scene: "SceneDecoder", view: "View", detailed: bool) -> None:
+    def __init__(self, scene: SceneDecoder, view: View, detailed: bool) -> None:
         camera, veil, optics = scene.camera, scene.veil, view.optics
         self.size = len(view.rows), len(optics.columns)
         down, across = (torch.arange(padded(n)).clamp(max=n - 1) for n in self.size)

@@ -1,0 +1,79 @@
+"""From a finished `Reconstruction` to the parts of a clone."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+
+from worldclone.data.episode import Floats
+from worldclone.survey.codec import PoseCodec, PoseSpec, StoredRenderer
+from worldclone.survey.geometry.occupancy import BLUR
+from worldclone.survey.geometry.polygons import simplify, visited_area
+from worldclone.survey.geometry.se2 import Indices
+from worldclone.survey.localization.database import contrast
+from worldclone.survey.momentum_codec import MomentumCodec
+from worldclone.survey.motion.contact_factors import BodyParams
+from worldclone.survey.motion.linear import LinearMotionModel
+from worldclone.survey.reconstruction import SAMPLE_FRAMES, Reconstruction
+
+
+def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
+    renderer, front_end, keyframes = recon.renderer, recon.front_end, recon.keyframes(SAMPLE_FRAMES)
+    assert renderer is not None
+    errors = recon.errors(keyframes).mean(1).cpu().numpy()
+    views = np.flatnonzero(recon.usable() & recon.odometry.fresh)
+    views = views[:: -(-len(views) // most_views)]
+    outline, body = recon.outline, recon.body
+    if not recon.rigid and outline is None:  # so the edge of the visited area stops its centre
+        outline, body = simplify(visited_area(*recon.boundary_points()), BLUR), BodyParams(0)
+    spec = PoseSpec(
+        size=renderer.size,
+        actions=recon.odometry.action_count,
+        renderer=StoredRenderer(kind=renderer.kind, spec=renderer.spec.model_dump(mode="json")),
+        views=len(views),
+        stillness=front_end.static_threshold,
+        match_noise=front_end.match_noise,
+        depth=recon.depth(),
+        usual_error=float(np.median(errors)) + 1e-6,
+        usual_share=float(np.median(errors / (contrast(recon.pictures_in(keyframes)) + 1e-3))),
+        outline=[ring.round(5).tolist() for ring in outline] if outline else None,
+    )
+    codec = PoseCodec(spec) if recon.rigid else MomentumCodec(spec)
+    codec.scene, codec.features = renderer, deepcopy(front_end.features)
+    buffers = {
+        "motions": recon.motion.steady().to_array(),
+        "view_features": front_end.features(recon.cache.small[views]).numpy(),
+        "view_poses": recon.poses.take(views).to_array(),
+    }
+    if isinstance(motion := recon.motion, LinearMotionModel):
+        buffers |= {
+            "pushes": motion.gains.to_array(),
+            "carry": motion.retention,
+            "body": np.array(body),
+        }
+    for name, values in buffers.items():
+        codec.get_buffer(name).copy_(torch.from_numpy(values))
+    return codec.to(recon.device).eval()
+
+
+def trajectories_of(recon: Reconstruction) -> list[tuple[Floats, Indices]]:
+    """The latents (T+1, 4) and the actions (T,) of each segment that is on the map."""
+    cuts = recon.odometry.starts[1:]
+    latents, actions = np.split(recon.poses.latents(), cuts), np.split(recon.odometry.actions, cuts)
+    return [(latents[k], actions[k][1:]) for k in np.flatnonzero(recon.registered)]
+
+
+def notes_of(recon: Reconstruction) -> dict[str, Any]:
+    """What the clone tells its user of the survey."""
+    assert recon.renderer is not None
+    return {
+        "momentum": not recon.rigid,
+        "placed": float(recon.usable().mean()),
+        "motions": [
+            {"ahead": ahead, "left": left, "turn_degrees": float(np.degrees(turn))}
+            for ahead, left, turn in recon.motion.steady().to_array().round(7).tolist()
+        ],
+        "field_of_view_degrees": round(recon.renderer.lens().field_of_view, 2),
+        "decoder_mse": recon.errors(recon.keyframes(SAMPLE_FRAMES)).mean().item(),
+    }

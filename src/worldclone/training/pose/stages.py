@@ -1,0 +1,35 @@
+"""Running a stage of the survey once, however often its run is continued."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import ArpackError
+
+from worldclone.survey.config import SurveyConfig
+from worldclone.survey.errors import NoSurvey
+from worldclone.survey.frontend.frames import FrameCache
+from worldclone.survey.reconstruction import Reconstruction
+from worldclone.training.engine.checkpoints import current_checkpoints
+
+
+def run_stage(
+    name: str, stage: Callable[[], Reconstruction], cache: FrameCache, config: SurveyConfig
+) -> Reconstruction:
+    """The stage's result, or the one that an earlier run saved. A `NoSurvey` is saved too.
+
+    The result is always rebuilt from what is saved, so a continued run cannot differ.
+    """
+
+    def work() -> dict[str, Any]:
+        try:
+            return stage().state_dict()
+        except NoSurvey as failure:
+            return {"failure": str(failure)}
+        except (np.linalg.LinAlgError, ArpackError):
+            return {"failure": "the equations for the poses have no solution"}
+
+    state = current_checkpoints().once(name, work)
+    if "failure" in state:
+        raise NoSurvey(state["failure"])
+    return Reconstruction.from_state(state, cache, config)

@@ -1,0 +1,1 @@
+"""The mapping stage of the wall renderer."""

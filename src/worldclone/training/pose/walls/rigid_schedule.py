@@ -1,0 +1,123 @@
+"""The order of the rounds for fixed steps, or for known poses.
+
+First come rounds with flat colours, which are quick and pull walls, camera and segments in from far
+off. After each, the walls are remeshed with as few corners as will do. Then come the textures.
+If the first round of those leaves much unexplained, a volume is tried in place of the walls.
+"""
+
+from copy import deepcopy
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from worldclone.models.scene.wall_renderer import WallPreview
+from worldclone.survey.mapping.segment_graph import (
+    POSE_GRAPH_ROWS,
+    drop_outliers,
+    optimize_segments,
+)
+from worldclone.survey.mapping.walls.geometry import (
+    align_axes,
+    pose_tensor,
+    set_walls,
+    span_textures,
+    walls_of,
+)
+from worldclone.survey.mapping.walls.volume import grow_volume
+from worldclone.survey.reconstruction import ERROR_ROWS, SAMPLE_FRAMES, Reconstruction
+from worldclone.training.pose.walls.rounds import (
+    ROUGH_ROUNDS,
+    Phase,
+    SceneTraining,
+    Stage,
+    VolumeStage,
+    train_round,
+)
+
+IMPORTANCE_FRAMES = 12_000
+IMPORTANCE = (0.5, 6.0)
+"""The bounds on how much more often than others a badly drawn frame is trained on."""
+RESTARTS = 2
+FREE_ROUNDS = 3
+"""Flat rounds in which each segment follows its own gradient. Later ones solve for all at once."""
+TRIAL_ROUNDS, TRIAL_ERROR = 3, 0.7
+"""After so many rounds, a volume must be down to this share of the walls' error."""
+VOLUME_POSE_GRAPH_FRAMES = 8000
+
+
+def fit_scene(recon: Reconstruction, settings: SceneTraining) -> None:
+    known = recon.known
+    for _ in range(RESTARTS + 1):
+        registered = recon.registered.sum()
+        align_axes(recon)
+        _fit_flat(recon, settings.flat, known)
+        # Outliers had stretched the map and its walls, so many of them call for a new start.
+        if recon.registered.sum() > 0.98 * registered:
+            break
+    span_textures(recon)
+    fit_textures(recon, settings, known)
+
+
+def fit_textures(recon: Reconstruction, settings: SceneTraining, known: bool) -> None:
+    for index in range(settings.textured.rounds):
+        importance = _importance(recon, seed_veil=index == 1) if index else None
+        train_round(recon, settings.textured, index, Phase.TEXTURED, not known, importance)
+        if index == 0 and _fit_volume(recon, settings.volume, known):
+            return
+        if not known:
+            drop_outliers(recon)
+
+
+def _fit_flat(recon: Reconstruction, stage: Stage, known: bool) -> None:
+    for index in range(stage.rounds):
+        optimized = not known and index >= FREE_ROUNDS
+        if optimized:
+            optimize_segments(recon, _flat(recon, POSE_GRAPH_ROWS))
+        if 0 < index < max(2, stage.rounds - 1):  # the last round keeps the colours it has
+            set_walls(walls_of(recon), walls_of(recon).walls.rings())
+        # The walls must follow the optimised segments, and not pull them back.
+        train_round(recon, stage, index, Phase.FLAT, not (known or optimized))
+        if index and not known:
+            drop_outliers(recon, _flat(recon, ERROR_ROWS))
+
+
+def _flat(recon: Reconstruction, rows: int) -> WallPreview:
+    return WallPreview(scene := walls_of(recon), rows, scene.size[1], detailed=False)
+
+
+def _fit_volume(recon: Reconstruction, stage: VolumeStage, known: bool) -> bool:
+    """Whether a volume was called for and did better. If not, the reconstruction is as it was."""
+    keyframes = recon.keyframes(SAMPLE_FRAMES)
+    walls_error = recon.errors(keyframes).mean()
+    if walls_error <= stage.above * recon.variance():
+        return False
+    before = deepcopy(recon.renderer), recon.poses, recon.motion
+    for index in range(stage.rounds):
+        if not known and index >= ROUGH_ROUNDS:
+            optimize_segments(recon, most_frames=VOLUME_POSE_GRAPH_FRAMES)
+        grow_volume(recon)
+        train_round(recon, stage, index, Phase.VOLUME, not known)
+        judged = index + 1 == min(TRIAL_ROUNDS, stage.rounds)
+        if judged and recon.errors(keyframes).mean() > TRIAL_ERROR * walls_error:
+            recon.renderer, recon.poses, recon.motion = before
+            return False
+    if not known:
+        drop_outliers(recon)
+    return True
+
+
+@torch.no_grad()
+def _importance(recon: Reconstruction, seed_veil: bool) -> Tensor:
+    """How often to train on each keyframe. Also shows the residual field where unexplained things
+    stand."""
+    scene, keyframes = walls_of(recon), recon.keyframes(IMPORTANCE_FRAMES)
+    errors = recon.errors(keyframes)
+    if seed_veil:
+        view = scene.view()
+        origins, ahead, hits = scene.cast(pose_tensor(recon, keyframes), view)
+        scene.veil.seed(origins, *view.optics.sights(ahead, hits.depths), errors)
+    relative = (errors.mean(1) / (errors.mean() + 1e-12)).clamp(*IMPORTANCE).cpu()
+    return torch.from_numpy(
+        np.interp(recon.keyframes().numpy(), keyframes.numpy(), relative.numpy())
+    )
