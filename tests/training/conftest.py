@@ -16,7 +16,7 @@ from worldclone import record
 from worldclone.data.episode import Episode
 from worldclone.data.writer import write_recording
 from worldclone.survey.initialization.initializer import Initializer
-from worldclone.survey.mapping import bundle as adjuster
+from worldclone.survey.mapping.walls import bundle
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.worlds import make_world
 
@@ -102,7 +102,7 @@ def coasting():
 def brief_tracking(brief_survey, monkeypatch, tmp_path):
     """Data with momentum, and options for a survey of it that keeps its map however poor."""
     monkeypatch.setattr(Initializer, "strategies", lambda self: [self.with_momentum])
-    monkeypatch.setattr(adjuster, "FAITHFUL_SHARE", 100)
+    monkeypatch.setattr(bundle, "FAITHFUL_SHARE", 100)
     steps = {"schedule": {"steps": 8}}
     tracking = {"frames": 600, "flat_rounds": 4, "textured_rounds": 1, "steps": 4}
     own = {"tracking": tracking, "textured": steps | {"rounds": 1, "frames": 4}, "contacts": steps}
