@@ -33,5 +33,5 @@ $(VENV)/.has-package: pyproject.toml constraints.txt | $(BIN)/pip
 	touch $@
 
 $(VENV)/.has-extras: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[dev,memory-maze,mesh,minecraft,miniworld,onnx,tensorboard,vizdoom]'
+	$(INSTALL) --editable '.[dev,memory-maze,mesh,minecraft,miniworld,onnx,ros,tensorboard,vizdoom]'
 	touch $@ $(VENV)/.has-package

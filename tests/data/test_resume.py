@@ -128,17 +128,17 @@ def test_an_import_knows_its_source_by_content(tmp_path):
 def test_a_full_disk_keeps_what_was_imported(tmp_path, monkeypatch):
     source, out = save_walks(tmp_path / "walks", 5), tmp_path / "out"
     monkeypatch.setattr(writer, "SHARD_BYTES", 1)
-    write = Path.write_bytes
+    write = os.write
 
-    def filling(path, data):
-        if path.name.endswith("00002.h5"):
+    def filling(file, data):
+        if (out / "shard-00001.h5").exists():
             raise OSError(errno.ENOSPC, "")
-        return write(path, data)
+        return write(file, data)
 
-    monkeypatch.setattr(Path, "write_bytes", filling)
+    monkeypatch.setattr(os, "write", filling)
     with pytest.raises(InputError, match="No space left"):
         import_data(source, out)
-    monkeypatch.setattr(Path, "write_bytes", write)
+    monkeypatch.setattr(os, "write", write)
     assert len(list(out.glob("shard-*"))) == 2
     import_data(source, out)
     assert contents(out) == contents(import_data(source, tmp_path / "unbroken").path)

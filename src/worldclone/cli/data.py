@@ -75,7 +75,8 @@ def import_data(
     format: Annotated[
         str | None,
         Option(
-            help="npz, folders, minari, memory-maze, dreamer-v2, dreamer-v3, stable-worldmodel, "
+            help="npz, folders, table, donkeycar, udacity, airsim, ros, "
+            "minari, memory-maze, dreamer-v2, dreamer-v3, stable-worldmodel, "
             "lerobot, grwm-maze, grwm-minecraft or recording.",
             show_default="recognised",
         ),
@@ -93,8 +94,15 @@ def import_data(
     ] = None,
     size: Annotated[int | None, Option(help="Resize the frames to this longer side.")] = None,
     shift: Annotated[int, Option(help="Pair each action with frames so many steps later.")] = 0,
+    columns: Annotated[
+        str | None, Option(help="The columns that hold the action, such as steering,throttle.")
+    ] = None,
+    rate: Annotated[float | None, Option(help="Resample to so many steps a second.")] = None,
+    encoding: Annotated[
+        str | None, Option(help="Of tables, such as cp1252 or utf-16.", show_default="utf-8")
+    ] = None,
 ) -> None:
-    """Make a recording of videos, pictures, arrays or another project's dataset."""
+    """Make a recording of videos, pictures, arrays, a robot's log or another project's dataset."""
     recording = worldclone.import_data(
         source,
         out,
@@ -104,6 +112,9 @@ def import_data(
         names=names,
         size=size,
         shift=shift,
+        columns=columns,
+        rate=rate,
+        encoding=encoding,
     )
     output.show_import(recording)
 

@@ -27,11 +27,15 @@ def show_json(value: dict[str, Any]) -> None:
 def show_import(recording: "Recording") -> None:
     steps = sum(map(len, recording.actions))
     console.print(
-        f"Imported {len(recording):,} episodes, {steps:,} steps of "
+        f"Imported {len(recording):,} episode{'s' * (len(recording) > 1)}, {steps:,} steps of "
         f"{'{}×{}'.format(*recording.size)}, into {recording.path}"
     )
     if names := recording.action_names:
         console.print("Actions: " + ", ".join(f"{i} {name}" for i, name in enumerate(names)))
+    if parts := recording.source.get("action_parts"):
+        console.print(f"Actions: vectors of {', '.join(parts)}")
+    if rate := recording.source.get("rate"):
+        console.print(f"Steps a second: {rate:g}")
 
 
 def show_reproduction(outcome: dict[str, Any], out: Path) -> None:

@@ -91,7 +91,12 @@ def spells_numbers(rows: NDArray[Any]) -> bool:
     return bool(np.isin(rows, (0, 1)).all() and (rows.sum(1) == 1).all())
 
 
-def check_frames(source: object, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> None:
+def check_frames(
+    source: object,
+    shape: tuple[int, ...],
+    dtype: np.dtype[np.generic],
+    if_large: str = "Shrink the frames or split the episode.",
+) -> None:
     """Needs only an array's header, so that a huge file is refused before it is read."""
     if dtype != np.uint8 or len(shape) != 4 or shape[3] != 3 or min(shape) < 1:
         raise InputError(
@@ -105,7 +110,7 @@ def check_frames(source: object, shape: tuple[int, ...], dtype: np.dtype[np.gene
             source,
             f"{count} frames of {height}×{width} pass the limit of {MAX_SIDE_PIXELS} pixels a side "
             f"and {MAX_EPISODE_BYTES >> 30} GiB an episode",
-            "Shrink the frames or split the episode.",
+            if_large,
         )
     if count > MAX_EPISODE_FRAMES:
         raise InputError(

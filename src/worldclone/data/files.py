@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,13 +29,26 @@ def visible(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: natural(path.name))
 
 
+def subfolders(folder: Path) -> list[Path]:
+    return [path for path in visible(folder) if path.is_dir()]
+
+
+def walk(path: Path, depth: int, suffixes: Collection[str]) -> Iterator[Path]:
+    """The visible files with these endings, at most `depth` folders down."""
+    if path.suffix.lower() in suffixes and path.is_file():
+        yield path
+    elif depth and path.is_dir():
+        for inner in visible(path):
+            yield from walk(inner, depth - 1, suffixes)
+
+
 def natural(name: str) -> tuple[list[str | int], str]:
     pieces = re.split(r"(\d+)", name)
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
 
 
 @contextmanager
-def reading(path: object, kind: str) -> Iterator[None]:
+def reading(path: object, kind: str, refusal: type[InputError] = InputError) -> Iterator[None]:
     """Turn whatever a decoder raises on a damaged file into one message."""
     try:
         yield
@@ -45,7 +58,7 @@ def reading(path: object, kind: str) -> Iterator[None]:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0] or repr(error)
         missing = isinstance(error, FileNotFoundError)
         fix = "Check the path." if missing else "Save it again, or move it away."
-        raise InputError(path, f"it is not a readable {kind} ({reason})", fix) from error
+        raise refusal(path, f"it is not a readable {kind} ({reason})", fix) from error
 
 
 @contextmanager

@@ -1,17 +1,26 @@
 """The stored form of a Recording: a JSON manifest and HDF5 shards (docs/formats.md)."""
 
 import json
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BytesIO
+from io import FileIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
-from worldclone.data.episode import Actions, Episode, Frames, as_stored, check_frames
+from worldclone.data.episode import (
+    Actions,
+    Episode,
+    Fingerprint,
+    Floats,
+    Frames,
+    as_stored,
+    check_frames,
+)
 from worldclone.data.errors import InputError, describe_changes
 from worldclone.data.files import atomic
 from worldclone.data.frames import Size
@@ -70,27 +79,88 @@ class ShardEntry:
             return shard[self.group]["frames"][:count]
 
 
+class Stream(NamedTuple):
+    """An episode whose frames come a few at a time, and only once."""
+
+    shape: tuple[int, ...]
+    pieces: Iterable[Frames]
+    actions: Actions
+    poses: Floats | None
+    origins: Callable[[], tuple[str, ...]]
+    """Known once the pieces have been read."""
+    height_pitch: Floats | None
+
+    @classmethod
+    def of(cls, episode: Episode) -> "Stream":
+        frames = episode.frames
+        return cls(
+            frames.shape,
+            [frames],
+            episode.actions,
+            episode.poses,
+            lambda: episode.origins,
+            episode.height_pitch,
+        )
+
+    def whole(self) -> Episode:
+        frames = np.concatenate(list(self.pieces))
+        return Episode(frames, self.actions, self.poses, self.origins(), self.height_pitch)
+
+
 def shard_path(folder: Path, index: int) -> Path:
     return folder / f"shard-{index:05d}.h5"
 
 
-def write_shard(path: Path, episodes: Sequence[Episode]) -> None:
-    # Built in memory: on a full disk, HDF5 swallows some write errors and can then crash.
-    image = BytesIO()
-    with h5py.File(image, "w", libver=(HDF5_VERSION, HDF5_VERSION)) as shard:
-        for index, episode in enumerate(episodes):
-            group = shard.create_group(str(index))
-            # As bytes, since a str would go to the one heap that has no checksum.
-            group.attrs["fingerprint"] = np.bytes_(episode.fingerprint())
-            if episode.origins:
-                group.attrs["origins"] = np.bytes_(" ".join(episode.origins))
-            group["frames"] = episode.frames
-            group["actions"] = as_stored(episode.actions)
-            for name in ("poses", "height_pitch"):
-                if (values := getattr(episode, name)) is not None:
-                    group.create_dataset(name, data=values, dtype="f8", fletcher32=True)
-    with atomic(path) as scratch:
-        scratch.write_bytes(image.getbuffer())
+def write_shard(path: Path, episodes: Sequence[Episode | Stream]) -> None:
+    with atomic(path) as scratch, _Disk(scratch, "w+") as disk:
+        with h5py.File(disk, "w", libver=(HDF5_VERSION, HDF5_VERSION)) as shard:
+            for index, episode in enumerate(episodes):
+                stream = episode if isinstance(episode, Stream) else Stream.of(episode)
+                _write_episode(shard.create_group(str(index)), stream, disk)
+        disk.check()
+
+
+def _write_episode(group: h5py.Group, stream: Stream, disk: "_Disk") -> None:
+    frames, mark, start = group.create_dataset("frames", stream.shape, np.uint8), Fingerprint(), 0
+    for piece in stream.pieces:
+        frames[start : start + len(piece)] = piece
+        mark.add(piece)
+        start += len(piece)
+        disk.check()
+    group["actions"] = as_stored(stream.actions)
+    for name in ("poses", "height_pitch"):
+        if (values := getattr(stream, name)) is not None:
+            group.create_dataset(name, data=values, dtype="f8", fletcher32=True)
+    # As bytes, since a str would go to the one heap that has no checksum.
+    group.attrs["fingerprint"] = np.bytes_(mark.text(stream.actions))
+    if origins := stream.origins():
+        group.attrs["origins"] = np.bytes_(" ".join(origins))
+
+
+class _Disk(FileIO):
+    """Keeps write errors from HDF5, which swallows some on a full disk and can then crash."""
+
+    _error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        whole = rest = memoryview(data).cast("B")
+        try:
+            while rest:
+                rest = rest[os.write(self.fileno(), rest) :]
+        except OSError as error:
+            self._error = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self._error = error
+            return 0
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
 
 
 def write_manifest(path: Path, manifest: Manifest) -> None:

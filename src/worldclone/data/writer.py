@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, count, takewhile
+from math import prod
 from pathlib import Path
 from typing import Any
 
-from worldclone.data.episode import Episode
+from worldclone.data.episode import Episode, check_steps
 from worldclone.data.errors import InputError
 from worldclone.data.files import SCRATCH_NAME, PathLike, refuse_existing, user_path
 from worldclone.data.locks import exclusive
@@ -24,6 +25,7 @@ from worldclone.data.shards import (
     MANIFEST,
     UNFINISHED,
     Manifest,
+    Stream,
     list_shard,
     read_manifest,
     shard_path,
@@ -66,13 +68,17 @@ class Writer:
                 OTHER_FOLDER,
             )
 
-    def finish(self, episodes: Iterable[Episode]) -> None:
+    def finish(self, episodes: Iterable[Episode | Stream]) -> None:
         """Write the episodes that follow the saved ones, in constant memory."""
         if self._finished:
             return
         # The last shard may have been cut short by Ctrl-C, so it is filled and written again.
         shards = self._shards()
-        last = list_shard(shards.pop()) if shards else []
+        last = list_shard(shards[-1]) if shards else []
+        if sum((len(entry.actions) + 1) * prod(entry.size) * 3 for entry in last) >= SHARD_BYTES:
+            last = []
+        elif last:
+            shards.pop()
         counts = [len(list_shard(path)) for path in shards]
         stream = chain((entry.read() for entry in last), episodes)
         self._write(_checked(self.folder, stream, sum(counts)), counts, len(last))
@@ -94,7 +100,7 @@ class Writer:
     def _shards(self) -> list[Path]:
         return list(takewhile(Path.exists, (shard_path(self.folder, i) for i in count())))
 
-    def _write(self, episodes: Iterable[Episode], counts: list[int], stored: int) -> None:
+    def _write(self, episodes: Iterable[Episode | Stream], counts: list[int], stored: int) -> None:
         """Add shards and their `counts`. The first holds `stored` episodes already."""
         first, filled = len(counts), 0
         # One name for both, so that Ctrl-C cannot come between a shard's number and its episodes.
@@ -105,6 +111,13 @@ class Writer:
             with ThreadPoolExecutor(1) as disk:
                 for episode in episodes:
                     index, batch = filling
+                    if isinstance(episode, Stream):  # it fills the shard, and cannot wait
+                        if writing:
+                            writing.result()
+                        write_shard(shard_path(self.folder, index), [*batch, episode])
+                        counts.append(len(batch) + 1)
+                        filling, filled = (index + 1, []), 0
+                        continue
                     batch.append(episode)
                     filled += episode.frames.nbytes
                     if filled >= SHARD_BYTES:
@@ -185,13 +198,23 @@ def _is_scratch(name: str) -> bool:
     return bool(scratch and OWN_NAME.fullmatch(scratch["name"]))
 
 
-def _checked(folder: Path, episodes: Iterable[Episode], first: int) -> Iterator[Episode]:
+def _checked(
+    folder: Path, episodes: Iterable[Episode | Stream], first: int
+) -> Iterator[Episode | Stream]:
+    """Only what is larger than a shard stays a stream."""
     shape = None
     for index, episode in enumerate(episodes, first):
         name = f"{folder}, episode {index}"
-        episode.check(name)
-        shape = shape or (episode.frames.shape[1:], episode.actions.shape[1:])
-        if episode.frames.shape[1:] != shape[0]:
+        if isinstance(episode, Stream) and prod(episode.shape) < SHARD_BYTES:
+            episode = episode.whole()
+        if isinstance(episode, Stream):
+            frames = episode.shape
+            check_steps(name, frames[0], episode.actions, episode.poses)
+        else:
+            frames = episode.frames.shape
+            episode.check(name)
+        shape = shape or (frames[1:], episode.actions.shape[1:])
+        if frames[1:] != shape[0]:
             raise InputError(
                 name, "its frame size differs from earlier ones", "Resize all episodes to one size."
             )

@@ -7,10 +7,12 @@ import h5py
 import hdf5plugin
 import minari
 import numpy as np
+import pyarrow
 import pytest
 from minari.data_collector import EpisodeBuffer
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from pyarrow.parquet import write_table
 
 from worldclone.cli.commands import COMMANDS
 from worldclone.data.importers.formats import FORMATS
@@ -58,9 +60,37 @@ def test_a_cut_file_is_named(source, refused, name, pattern):
 def test_an_old_or_partial_lerobot_dataset_is_refused(source, refused):
     shutil.copytree(WRITTEN / "lerobot-video", source, dirs_exist_ok=True)
     info = json.loads((source / "meta/info.json").read_text())
-    for change, words in (({"codebase_version": "v2.1"}, "v2.1"), ({"total_episodes": 4}, "3 of")):
+    for change, words in (({"codebase_version": "v1.6"}, "v1.6"), ({"total_episodes": 4}, "3 of")):
         (source / "meta/info.json").write_text(json.dumps(info | change))
         refused(source, words)
+
+
+@pytest.mark.parametrize(("version", "action"), [("v2.0", "action"), ("v2.1", "actions")])
+def test_lerobot_v2_has_files_for_each_episode(source, imported, film, version, action):
+    name = "chunk-{episode_chunk:03d}/%sepisode_{episode_index:06d}"
+    info = {
+        "codebase_version": version,
+        "fps": 10,
+        "chunks_size": 2,
+        "data_path": f"data/{name % ''}.parquet",
+        "video_path": f"videos/{name % '{video_key}/'}.mp4",
+        "features": {"eye": {"dtype": "video"}, action: {"dtype": "float32"}},
+    }
+    lines = []
+    for index, numbers in enumerate(EPISODES):
+        place = {"episode_chunk": index // 2, "episode_index": index, "video_key": "eye"}
+        table, video = (source / info[key].format(**place) for key in ("data_path", "video_path"))
+        for path in (table, video):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        columns = {"episode_index": numbers * 0 + index, "frame_index": numbers - numbers[0]}
+        write_table(pyarrow.table(columns | {action: [[k, k / 4] for k in numbers]}), table)
+        film(video, greys(numbers))
+        lines.append(json.dumps({"episode_index": index, "length": len(numbers)}))
+    (source / "meta").mkdir()
+    (source / "meta/info.json").write_text(json.dumps(info))
+    (source / "meta/episodes.jsonl").write_text("\n".join(lines))
+    assert_episodes(imported(source), "lerobot")
+    assert_allclose(imported(source, rate=5).actions[0][:, 0], [0.5, 2.5, 4.5])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -104,6 +134,14 @@ def test_dreamer_v3_joins_each_workers_chunks_and_spans_no_gap(source, imported)
         np.savez(source / f"{name}-{stop - start}.npz", image=greys(numbers), **arrays)
     expected = [np.arange(*span) for span in ((0, 7), (7, 9), (11, 14), (14, 20))]
     assert_episodes(imported(source), "dreamer-v3", expected)
+
+
+def test_a_replay_of_memory_maze_is_dreamers(source, imported):
+    numbers = np.arange(20)
+    arrays = {"action": numbers, "is_first": np.isin(numbers, (0, 7, 11)), "stepid": numbers}
+    poses = {"agent_pos": np.zeros((20, 2)), "agent_dir": np.ones((20, 2))}
+    np.savez(source / "1-a-0-20.npz", image=greys(numbers), **arrays, **poses)
+    assert_episodes(imported(source), "dreamer-v3")
 
 
 def test_dreamers_key_names_alone_do_not_settle_the_alignment(source, refused):

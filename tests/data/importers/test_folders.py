@@ -4,14 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 import worldclone
 from worldclone.cli import main
-from worldclone.data.importers.sheet import read_actions
 from worldclone.data.opening import as_recording
 
 FRAMES = np.random.default_rng(0).integers(256, size=(12, 6, 10, 3), dtype=np.uint8)
@@ -75,56 +72,19 @@ def test_equal_counts_follow_the_blank_cell_or_the_option(source, imported, cell
     assert_array_equal(imported(source, **options).actions[0], NUMBERS[first:][:11])
 
 
-@given(
-    st.sampled_from([NAMES, ["2", "0", "1.0"]]),
-    st.sampled_from([",", ";", "\t", "|", ", "]),
-    st.sampled_from(["", "\ufeff", "Actions\n", "Walk 3: the action log, by day\n\n", "# a,b\n"]),
-    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
-    st.sampled_from([str, str.upper, '"{}"'.format]),
-    st.permutations([0, 1, 2]),
-    st.integers(1, 3),
-    st.booleans(),
-)
-def test_a_sheet_reads_the_same_however_it_was_saved(
-    tmp_path_factory, cells, separator, title, end, style, order, width, backwards
-):
-    columns = [column for column in order if column < width]
-    rows = [[cell, str(t), "0.5"] for t, cell in enumerate(cells)]
-    rows = [["action", "frame", "reward"], *(rows[::-1] if backwards and width > 1 else rows)]
-    lines = [separator.join(style(row[column]) for column in columns) for row in rows]
-    path = tmp_path_factory.getbasetemp() / "actions.csv"
-    path.write_bytes((title + end.join([*lines, separator * (width - 1), ""])).encode())
-    assert read_actions(path)[:, 0].tolist() == (NAMES if cells is NAMES else [2, 0, 1])
-
-
-@pytest.mark.parametrize(
-    ("text", "values"),
-    [
-        ("1\n0\n", [[1], [0]]),
-        ("w\na\nw\n", [["w"], ["a"], ["w"]]),
-        ("action_10,action_2\n−1,2\n", [[2, -1]]),
-        ("frame action\n0 4\n1 5\n", [[4], [5]]),
-        ("action_x;action_y\n0,5;-1\n1e-1;,25\n", [[0.5, -1], [0.1, 0.25]]),
-    ],
-)
-def test_other_sheets(tmp_path, text, values):
-    (tmp_path / "actions.csv").write_text(text)
-    assert read_actions(tmp_path / "actions.csv").tolist() == values
-
-
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
         ("actions.csv", b"", "csv: it is empty"),
-        ("actions.csv", b"frame,key\n0,w\n", "no column named action"),
-        ("actions.csv", SHEET.encode("utf-16"), "CSV file in UTF-8"),
-        ("actions.csv", SHEET.replace("4,forward\n", "").encode(), "line 6: frame 5 follows a gap"),
+        ("actions.csv", b"frame,score\n0,3\n", r"unclear .*\(frame, score\).*--columns"),
+        ("actions.csv", SHEET.encode("utf-16"), "encoding is not UTF-8.*--encoding"),
+        ("actions.csv", SHEET.replace("4,forward\n", "").encode(), "line 6: .* follows a gap"),
         ("actions.csv", SHEET.replace("4,", "3,").encode(), "line 6: frame 3 comes twice"),
         ("actions.csv", SHEET.replace("4,forward", "4,").encode(), "action 4 .* is blank"),
         ("actions.csv", SHEET.replace("4,forward", "4,0,5").encode(), "line 6: it has 3 cells"),
-        ("actions.csv", b"action\n1\n1O\n2\n", "line 3: the action '1o' stands among numbers"),
+        ("actions.csv", b"action\n1\n1O\n2\n", "line 3: the action '1O' stands among numbers"),
         ("actions.csv", (SHEET + "11,right").encode(), "--actions out"),
-        ("actions.csv", b"action\nleft\n#REF!\n", "line 3: '#ref!' is not an action"),
+        ("actions.csv", b"action\nleft\n#REF!\n", "line 3: '#REF!' is not an action"),
         ("actions.csv", None, "frames but no actions.csv"),
         ("5.png", None, r"6\.png: it does not follow on 4\.png"),
         ("05.png", b"", "it has the number of"),

@@ -33,7 +33,8 @@ def tag(value, name=None):
         made = tags.TAG_Compound()
         made.tags = [tag(inner, key) for key, inner in value.items()]
     elif isinstance(value, list):
-        made = tags.TAG_List(type=tags.TAG_Compound)
+        strings = value and isinstance(value[0], str)
+        made = tags.TAG_List(type=tags.TAG_String if strings else tags.TAG_Compound)
         made.tags = [tag(inner) for inner in value]
     else:
         kinds = {
@@ -293,3 +294,17 @@ def test_regions_that_the_game_wrote(file, x, z, top):
     episode = world.episode(np.random.default_rng(0), 100, "explore")
     assert np.ptp(world.eye_heights(episode.poses[:, :2])) > 0.5
     assert not world.describe()["unknown_blocks"]
+
+
+@pytest.mark.parametrize(
+    "palette",
+    [
+        ["minecraft:air", "minecraft:oak_log"],
+        [{"": "minecraft:air"}, {"id": "minecraft:oak_log", "properties": {"axis": "x"}}],
+    ],
+)
+def test_the_palettes_of_26_3_are_read(palette):
+    states = {"palette": palette, "data": (1 << 4, *[0] * 255)}
+    root = nbt.parse(encode({"DataVersion": 5000, "sections": [{"Y": 0, "block_states": states}]}))
+    names, blocks = sections_of(root)[0]
+    assert [names[index] for index in blocks[0, 0, :3]] == ["air", "oak_log", "air"]

@@ -31,7 +31,10 @@ class AlignmentNeeded(InputError):
 
 
 def between_frames(take: Take, alignment: str | None) -> NDArray[Any]:
-    """The T actions that lie between the take's T+1 frames, as (T, K) of the same spelling."""
+    """The T actions that lie between the take's T+1 frames, as (T, K) of the same spelling.
+
+    Actions that have times of their own are all kept.
+    """
     raw, frames = take.actions, take.footage.shape[0]
     if not raw.ndim or raw.dtype.kind not in "biufSU" or 0 in raw.shape[1:]:
         raise InputError(
@@ -43,9 +46,14 @@ def between_frames(take: Take, alignment: str | None) -> NDArray[Any]:
         raw = np.char.lower(np.char.strip(raw.astype(str)))
     rows = raw.reshape(len(raw), np.prod(raw.shape[1:], dtype=int))
     blank = rows == "" if rows.dtype.kind == "U" else ~np.isfinite(rows)
-    kept, missing = _kept(take, frames, blank.all(1), alignment or take.alignment), blank.any(1)
-    if missing[kept].any():
-        index = np.arange(len(rows))[kept][missing[kept]][0]
+    kept, needed = np.arange(len(rows)), np.ones(len(rows), bool)
+    if take.action_times is None:
+        kept = kept[_kept(take, frames, blank.all(1), alignment)]
+        needed = ~np.isin(np.arange(1, frames), [cut.frame for cut in take.cuts])
+    if needed.any():  # a step across a cut is dropped, so whatever stands there must not count
+        kept = np.where(needed, kept, kept[needed][0])
+    if len(missing := kept[needed & blank.any(1)[kept]]):
+        index = missing[0]
         raise InputError(
             take.source,
             f"action {index} (counted from 0) is blank, NaN or infinite",
@@ -64,6 +72,7 @@ def _kept(take: Take, frames: int, missing: NDArray[np.bool_], alignment: str | 
             "Give one action for each frame, or one for each step between two frames.",
         )
     # A blank first or last entry shows which frame has no action.
+    alignment = alignment or take.alignment
     if alignment is None and missing[0] == missing[-1] and frames > 1:
         raise AlignmentNeeded(
             take.source,
@@ -82,6 +91,7 @@ class Spelling:
     numbers: bool = True
     """False as soon as one row is neither one-hot nor a whole number."""
     kind: str | None = None
+    parts: Sequence[str] = ()
     seen_names: set[str] = field(default_factory=set)
 
     @property
@@ -89,8 +99,8 @@ class Spelling:
         """The names of actions 0, 1, …; in alphabetical order unless they were given."""
         return list(self.given_names or sorted(self.seen_names))
 
-    def learn(self, source: object, rows: NDArray[Any]) -> None:
-        named, width = rows.dtype.kind == "U", rows.shape[1]
+    def learn(self, take: Take, rows: NDArray[Any]) -> None:
+        source, named, width = take.source, rows.dtype.kind == "U", rows.shape[1]
         if width > (1 if named else MAX_ACTION_WIDTH):
             raise InputError(
                 source,
@@ -104,7 +114,15 @@ class Spelling:
                 f"its actions are {kind}, and earlier ones {self.kind}",
                 "Write the actions of all episodes in one way.",
             )
-        self.kind = kind
+        if width > 1 and self.parts and take.parts and list(take.parts) != list(self.parts):
+            raise InputError(
+                source,
+                "its actions are {}, and earlier ones {}".format(
+                    *map(", ".join, (take.parts, self.parts))
+                ),
+                "Give all episodes the same columns, or name them with --columns.",
+            )
+        self.kind, self.parts = kind, self.parts or take.parts
         if named:
             self._learn_names(source, set(rows[:, 0].tolist()))
         elif rows.dtype.kind == "f" and np.abs(rows).max() > np.float64(MAX_WHOLE):
@@ -112,7 +130,7 @@ class Spelling:
         elif rows.dtype.kind == "u" and rows.max() >= 2**63:
             raise InputError(source, "an action is 2**63 or more", "Use numbers that fit int64.")
         else:
-            self.numbers &= spells_numbers(rows)
+            self.numbers &= not take.continuous and spells_numbers(rows)
             if self.given_names:
                 self._check_named(source, rows, len(self.given_names))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from worldclone.data.errors import InputError
-from worldclone.data.importers.take import Footage, Take, pick_camera, piece_rows
+from worldclone.data.importers.take import Footage, Options, Take, pick_camera, piece_rows
 from worldclone.data.npz import Archive, npz_files, open_npz
 
 FRAME_KEYS = (
@@ -21,7 +21,7 @@ def recognises(source: Path) -> bool:
     return bool(npz_files(source))
 
 
-def takes(source: Path, camera: str | None) -> Iterator[Take]:
+def takes(source: Path, options: Options) -> Iterator[Take]:
     for path in npz_files(source):
         with open_npz(path) as archive:
             actions, poses = _key(archive, ACTION_KEYS), _key(archive, POSE_KEYS)
@@ -31,15 +31,16 @@ def takes(source: Path, camera: str | None) -> Iterator[Take]:
                     f"it holds {', '.join(archive.names) or 'nothing'}, but no actions",
                     "Name the arrays: np.savez(path, frames=..., actions=...).",
                 )
-            remark = None
+            remarks = []
             if poses is not None and archive.header(poses).shape[1:] != (3,):
-                poses, remark = None, "The poses are left out, as they are not x, y and a heading."
+                poses = None
+                remarks.append("The poses are left out, as they are not x, y and a heading.")
             yield Take(
                 path,
-                footage(archive, camera),
+                footage(archive, options.camera),
                 archive.small(actions),
                 poses=None if poses is None else archive.small(poses).astype(np.float64),
-                remark=remark,
+                remarks=remarks,
             )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from worldclone.data.importers.arrays import first_names, footage
-from worldclone.data.importers.take import Take
+from worldclone.data.importers.take import Options, Take
 from worldclone.data.npz import npz_files, open_npz
 
 
@@ -18,7 +18,7 @@ def recognises(source: Path) -> bool:
         return actions.ndim == 2 and not actions[:1].any()
 
 
-def takes(source: Path, camera: str | None) -> Iterator[Take]:
+def takes(source: Path, options: Options) -> Iterator[Take]:
     for path in npz_files(source):
         with open_npz(path) as archive:
-            yield Take(path, footage(archive, camera), archive.small("action"), "into")
+            yield Take(path, footage(archive, options.camera), archive.small("action"), "into")

@@ -15,7 +15,7 @@ from worldclone.data.errors import InputError
 from worldclone.data.importers.arrays import camera_key, first_names
 from worldclone.data.importers.media import mixed_sizes
 from worldclone.data.importers.pixels import frame_size
-from worldclone.data.importers.take import Footage, Take
+from worldclone.data.importers.take import Footage, Options, Take
 from worldclone.data.npz import Header, npz_files, open_npz
 
 NAME = re.compile(r"[^-]+-(?P<id>[^-]+)-(?P<next>[^-]+)-(?P<length>\d+)")
@@ -37,12 +37,12 @@ def recognises(source: Path) -> bool:
     return "action" in names and bool(chunk or "stepid" in names)
 
 
-def takes(source: Path, camera: str | None) -> Iterator[Take]:
+def takes(source: Path, options: Options) -> Iterator[Take]:
     frames = lru_cache(maxsize=1)(_frames)  # short episodes share a chunk
     for chain in _chains(source):
         episode: list[Piece] = []
         for path in chain:
-            for begins, piece in _pieces(path, camera):
+            for begins, piece in _pieces(path, options.camera):
                 if begins and episode:
                     yield _take(episode, frames)
                     episode = []

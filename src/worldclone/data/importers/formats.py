@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Protocol
 
 from worldclone.data.errors import InputError
-from worldclone.data.files import visible
+from worldclone.data.files import subfolders
 from worldclone.data.importers import (
+    airsim,
     arrays,
+    donkeycar,
     dreamer_v2,
     dreamer_v3,
     folders,
@@ -17,9 +19,12 @@ from worldclone.data.importers import (
     memory_maze,
     minari,
     recorded,
+    ros,
     stable_worldmodel,
+    table,
+    udacity,
 )
-from worldclone.data.importers.take import Skipped, Take
+from worldclone.data.importers.take import Options, Skipped, Take
 
 SUGGESTED_FOLDERS = 20
 
@@ -28,7 +33,7 @@ class Format(Protocol):
     def recognises(self, source: Path) -> bool:
         """Decides from a glance at the source."""
 
-    def takes(self, source: Path, camera: str | None) -> Iterator[Take | Skipped]:
+    def takes(self, source: Path, options: Options) -> Iterator[Take | Skipped]:
         """Every episode in order. Its footage can be read until the next one is asked for."""
 
 
@@ -39,13 +44,20 @@ FORMATS: dict[str, Format] = {
     "minari": minari,
     "grwm-maze": grwm_maze,
     "grwm-minecraft": grwm_minecraft,
+    "donkeycar": donkeycar,
+    "udacity": udacity,
+    "airsim": airsim,
+    "ros": ros,
     "folders": folders,
-    "memory-maze": memory_maze,
     "dreamer-v3": dreamer_v3,
+    "memory-maze": memory_maze,
     "dreamer-v2": dreamer_v2,
     "npz": arrays,
     "stable-worldmodel": stable_worldmodel,
+    "table": table,
 }
+LOGS = {"donkeycar", "udacity", "airsim", "ros", "table"}
+WITH_COLUMNS = LOGS | {"folders", "lerobot"}
 
 
 def recognise(source: Path) -> str | None:
@@ -54,7 +66,7 @@ def recognise(source: Path) -> str | None:
 
 def unrecognised(source: Path) -> InputError:
     """Points one folder down, where a download or a training run often keeps its episodes."""
-    inner = [path for path in visible(source) if path.is_dir()] if source.is_dir() else []
+    inner = subfolders(source) if source.is_dir() else []
     found = [path.name for path in inner[:SUGGESTED_FOLDERS] if recognise(path)]
     if found:
         fix = f"Give one of its folders that does: {', '.join(found)}."

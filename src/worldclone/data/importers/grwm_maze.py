@@ -8,7 +8,7 @@ import numpy as np
 
 from worldclone.data.files import reading
 from worldclone.data.importers.hdf5 import open_hdf5, small
-from worldclone.data.importers.take import Skipped, Take, sliced
+from worldclone.data.importers.take import Options, Skipped, Take, sliced
 
 INFO = "info.hdf5"
 
@@ -24,7 +24,7 @@ def info_has(source: Path, key: str) -> bool:
         return key in info
 
 
-def takes(source: Path, camera: str | None) -> Iterator[Take | Skipped]:
+def takes(source: Path, options: Options) -> Iterator[Take | Skipped]:
     with open_hdf5(source / INFO) as info:
         for index, (start, stop) in enumerate(pairwise(small(info["trajectory_indices"]).tolist())):
             path = source / "obs" / f"{index}.npy"

@@ -9,14 +9,14 @@ from worldclone.data.files import natural
 from worldclone.data.importers.grwm_maze import INFO, info_has
 from worldclone.data.importers.hdf5 import open_hdf5, small
 from worldclone.data.importers.media import picture_files, picture_series
-from worldclone.data.importers.take import Skipped, Take, pick_camera
+from worldclone.data.importers.take import Options, Skipped, Take, pick_camera
 
 
 def recognises(source: Path) -> bool:
     return info_has(source, "trajectories")
 
 
-def takes(source: Path, camera: str | None) -> Iterator[Take | Skipped]:
+def takes(source: Path, options: Options) -> Iterator[Take | Skipped]:
     with open_hdf5(source / INFO) as info:
         for name in sorted(info["trajectories"], key=natural):
             folder = source / "obs" / str(int(name.rpartition("_")[2]))
@@ -25,5 +25,5 @@ def takes(source: Path, camera: str | None) -> Iterator[Take | Skipped]:
                 continue
             steps = small(info["trajectories"][name]["data"])
             poses = np.column_stack([steps["x"], steps["y"], np.radians(steps["theta"])])
-            footage = picture_files(series[pick_camera(folder, series, camera)])
+            footage = picture_files(series[pick_camera(folder, series, options.camera)])
             yield Take(folder, footage, steps["action"], "into", poses)

@@ -1,16 +1,13 @@
-"""Frames from picture files and videos."""
+"""Frames from picture files."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from io import BytesIO
 from itertools import islice, pairwise
 from pathlib import Path
-from re import search
 from typing import Any
 
-import av
 import numpy as np
-from av.container import InputContainer
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
@@ -21,10 +18,12 @@ from worldclone.data.importers.take import Footage, piece_rows
 
 PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 PICTURE_FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
-VIDEO_SUFFIXES = {".avi", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".webm"}
-VIDEO_FORMATS = "avi,gif,matroska,mov"
-"""FFmpeg goes by a file's content, and some of its other formats are lists of addresses."""
+LAST_NUMBER = re.compile(r"(\d+(?:\.\d+)?)[^\d/\\]*$")
 BYTES = np.dtype(np.uint8)
+
+
+class UnreadablePicture(InputError):
+    """Its file is damaged or empty. A log goes on without it."""
 
 
 def picture_series(folder: Path) -> dict[str, list[Path]]:
@@ -34,7 +33,7 @@ def picture_series(folder: Path) -> dict[str, list[Path]]:
         if path.suffix.lower() in PICTURE_SUFFIXES and _number(path) is not None:
             name = "".join(c for c in path.stem.lower() if c.isalpha()) or "pictures"
             series.setdefault(name, []).append(path)
-    return series
+    return {name: sorted(paths, key=lambda p: _number(p) or 0) for name, paths in series.items()}
 
 
 def picture_files(paths: Sequence[Path]) -> Footage:
@@ -57,40 +56,10 @@ def picture_files(paths: Sequence[Path]) -> Footage:
 
 def pictures(count: int, files: Callable[[], Iterable[tuple[object, Path | bytes]]]) -> Footage:
     """`files()` gives each picture's name for messages, and its path or its bytes."""
-    return _stacked(count, lambda: ((name, read_picture(name, file)) for name, file in files()))
+    return stacked(count, lambda: ((name, read_picture(name, file)) for name, file in files()))
 
 
-def video(path: Path, start_s: float | None = None, count: int | None = None) -> Footage:
-    """A whole video, or `count` frames from the first one at or after `start_s`."""
-    if count is None:
-        with _video(path) as container:
-            stream = container.streams.video[0]
-            packets = [p.is_discard for p in container.demux(stream) if p.size]
-            if len(packets) < stream.frames:
-                raise ValueError(f"it ends after {len(packets)} of {stream.frames} frames")
-        count = packets.count(False)
-
-    def frames() -> Iterator[tuple[object, NDArray[Any]]]:
-        with _video(path) as container:
-            stream = container.streams.video[0]
-            if start_s is not None and start_s > 0 and stream.time_base:
-                container.seek(int(start_s / stream.time_base), stream=stream)
-            wanted = container.decode(stream)
-            if start_s is not None:
-                wanted = islice((f for f in wanted if (f.time or 0) >= start_s), count)
-            done = 0
-            for frame in wanted:
-                if frame.is_corrupt:
-                    raise ValueError(f"the frame at {frame.time} s is damaged")
-                yield path, np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
-                done += 1
-            if done != count:
-                raise ValueError(f"{done} of {count} frames could be decoded")
-
-    return _stacked(count, frames)
-
-
-def _stacked(count: int, frames: Callable[[], Iterator[tuple[object, NDArray[Any]]]]) -> Footage:
+def stacked(count: int, frames: Callable[[], Iterator[tuple[object, NDArray[Any]]]]) -> Footage:
     """Only the first frame is decoded now, for its size."""
     shape = next((frame.shape for _, frame in frames()), (0, 0, 3))
 
@@ -114,23 +83,18 @@ def mixed_sizes(source: object, size: tuple[int, ...], earlier: tuple[int, ...])
 
 
 def _number(path: Path) -> float | None:
-    found = search(r"(\d+(?:\.\d+)?)\D*$", path.stem)
+    found = LAST_NUMBER.search(path.stem)
     return float(found[1]) if found else None
 
 
 def read_picture(name: object, file: Path | bytes) -> NDArray[Any]:
     stream = BytesIO(file) if isinstance(file, bytes) else file
-    with reading(name, "picture"), Image.open(stream, formats=PICTURE_FORMATS) as image:
+    with (
+        reading(name, "picture", UnreadablePicture),
+        Image.open(stream, formats=PICTURE_FORMATS) as image,
+    ):
         check_frames(name, (1, image.height, image.width, 3), BYTES)
         if image.mode.startswith(("I", "F")):
             raise InputError(name, "it has more than 8 bits a channel", "Save it with 8.")
-        return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
-
-
-@contextmanager
-def _video(path: Path) -> Iterator[InputContainer]:
-    options = {"format_whitelist": VIDEO_FORMATS}
-    with reading(path, "video"), av.open(path.absolute(), container_options=options) as container:
-        context = container.streams.video[0].codec_context
-        check_frames(path, (1, context.height, context.width, 3), BYTES)
-        yield container
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -6,15 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from worldclone.data.importers.arrays import first_names, footage
-from worldclone.data.importers.take import Take
+from worldclone.data.importers.take import Options, Take
 from worldclone.data.npz import npz_files, open_npz
 
 
 def recognises(source: Path) -> bool:
-    return {"image", "action", "agent_pos", "agent_dir"} <= first_names(source)
+    # A learner's replay holds the same observations, beside its own marks and with its own timing.
+    names = first_names(source)
+    return {"image", "action", "agent_pos", "agent_dir"} <= names and "is_first" not in names
 
 
-def takes(source: Path, camera: str | None) -> Iterator[Take]:
+def takes(source: Path, options: Options) -> Iterator[Take]:
     for path in npz_files(source):
         with open_npz(path) as archive:
             facing = archive.small("agent_dir")
@@ -24,4 +26,4 @@ def takes(source: Path, camera: str | None) -> Iterator[Take]:
                 cells = archive.small("maze_layout")
                 layout = cells.reshape(-1, *cells.shape[-2:])[0].astype(bool).tobytes()
             actions = archive.small("action")
-            yield Take(path, footage(archive, camera), actions, "into", poses, layout)
+            yield Take(path, footage(archive, options.camera), actions, "into", poses, layout)

@@ -12,7 +12,7 @@ from worldclone.data.errors import InputError
 from worldclone.data.files import natural, reading, visible
 from worldclone.data.importers.hdf5 import open_hdf5, small
 from worldclone.data.importers.media import pictures
-from worldclone.data.importers.take import Footage, Take, pick_camera, sliced
+from worldclone.data.importers.take import Footage, Options, Take, pick_camera, sliced
 
 METADATA, MAIN = "metadata.json", "main_data.hdf5"
 JPEG_START = b"\xff\xd8\xff"
@@ -23,12 +23,16 @@ def recognises(source: Path) -> bool:
     return (data / MAIN).is_file() or all((f / METADATA).is_file() for f in (data, data / "0"))
 
 
-def takes(source: Path, camera: str | None) -> Iterator[Take]:
+def takes(source: Path, options: Options) -> Iterator[Take]:
     data = _data_folder(source)
     with reading(data / METADATA, "Minari file"):
         metadata = dict(json.loads((data / METADATA).read_bytes()))
     count = 0
-    for take in _hdf5(data, camera) if (data / MAIN).exists() else _arrow(data, metadata, camera):
+    for take in (
+        _hdf5(data, options.camera)
+        if (data / MAIN).exists()
+        else _arrow(data, metadata, options.camera)
+    ):
         count += 1
         yield take
     if count < metadata.get("total_episodes", 0):

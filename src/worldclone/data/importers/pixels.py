@@ -1,5 +1,6 @@
 """Frames in any usual layout and range → uint8 (T, H, W, 3)."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from worldclone.data.episode import Frames
 from worldclone.data.errors import InputError
+from worldclone.data.files import reading
 from worldclone.data.frames import Size
 from worldclone.data.importers.take import Footage
 
@@ -59,6 +61,33 @@ def widen(span: Span | None, source: object, footage: Footage) -> Span | None:
         f"up to this episode, the frames' values run from {low:g} to {high:g}",
         "Save all frames in one range: 0..255, or floats in 0..1 or -1..1.",
     )
+
+
+class Reel:
+    """Footage that is read once, from front to back, in stretches."""
+
+    def __init__(self, source: object, footage: Footage, span: Span | None) -> None:
+        self._source, self._count = source, footage.shape[0]
+        self._pieces = (to_rgb(source, piece, span) for piece in footage.pieces())
+        self._start, self._piece = 0, np.empty((0, 0, 0, 3), np.uint8)
+
+    def read(self, frames: range) -> Iterator[tuple[int, Frames]]:
+        """Pieces of these frames, each with the number of its first."""
+        at = frames.start
+        with reading(self._source, "episode"):
+            while at < frames.stop:
+                while at >= (end := self._start + len(self._piece)):
+                    if (piece := next(self._pieces, None)) is None:
+                        raise ValueError(f"{end} frames were decoded, and {self._count} promised")
+                    self._start, self._piece = end, piece
+                yield at, self._piece[at - self._start : frames.stop - self._start]
+                at = end
+            # Files have their checksum at the end.
+            if (
+                frames.stop == self._count
+                and (end := at + sum(map(len, self._pieces))) > self._count
+            ):
+                raise ValueError(f"{end} frames were decoded, and {self._count} promised")
 
 
 def to_rgb(source: object, piece: NDArray[Any], span: Span | None) -> Frames:

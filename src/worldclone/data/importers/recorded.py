@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from worldclone.data.importers.take import Take, sliced
+from worldclone.data.importers.take import Options, Take, sliced
 from worldclone.data.parts import part_folders
 from worldclone.data.recording import Recording
 from worldclone.data.shards import MANIFEST, UNFINISHED
@@ -17,12 +16,22 @@ def recognises(source: Path) -> bool:
     return marked or bool(part_folders(source))
 
 
-def takes(source: Path, camera: str | None) -> Iterator[Take]:
+def takes(source: Path, options: Options) -> Iterator[Take]:
     recording = Recording(source)
     names = np.array(recording.action_names)
+    rate = recording.source.get("rate")
     for index, episode in enumerate(recording):
         name = f"{source}, episode {index}"
         actions = names[episode.actions] if len(names) else episode.actions
         origins = tuple(recording.lineage(index))
-        truth: Any = {"poses": episode.poses, "height_pitch": episode.height_pitch}
-        yield Take(name, sliced(episode.frames), actions, origins=origins, **truth)
+        yield Take(
+            name,
+            sliced(episode.frames),
+            actions,
+            poses=episode.poses,
+            parts=recording.source.get("action_parts", ()),
+            continuous=bool(recording.action_shape and recording.source),
+            times=np.arange(len(episode.frames)) / rate if rate else None,
+            origins=origins,
+            height_pitch=episode.height_pitch,
+        )

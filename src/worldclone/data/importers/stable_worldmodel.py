@@ -7,7 +7,7 @@ import h5py
 
 from worldclone.data.files import visible
 from worldclone.data.importers.hdf5 import open_hdf5, small
-from worldclone.data.importers.take import Take, pick_camera, sliced
+from worldclone.data.importers.take import Options, Take, pick_camera, sliced
 
 
 def recognises(source: Path) -> bool:
@@ -17,12 +17,15 @@ def recognises(source: Path) -> bool:
     return False
 
 
-def takes(source: Path, camera: str | None) -> Iterator[Take]:
+def takes(source: Path, options: Options) -> Iterator[Take]:
     for path in _files(source):
         with open_hdf5(path) as file:
             found = [k for k, v in file.items() if isinstance(v, h5py.Dataset) and v.ndim in (3, 4)]
             usual = "pixels" if "pixels" in found else None
-            frames, actions = file[pick_camera(path, found, camera or usual)], file["action"]
+            frames, actions = (
+                file[pick_camera(path, found, options.camera or usual)],
+                file["action"],
+            )
             spans = zip(*(small(file[k]).tolist() for k in ("ep_offset", "ep_len")), strict=True)
             for index, (start, length) in enumerate(spans):
                 stop = start + length

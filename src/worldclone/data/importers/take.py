@@ -1,9 +1,9 @@
-"""An episode as a format holds it, before anything is converted."""
+"""An episode or a whole log as a format holds it, before anything is converted."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,35 @@ Alignment = Literal["into", "out"]
 """With equal counts, action t either led into frame t, or leads out of it."""
 
 PIECE_VALUES = 1 << 22
+NO_PICTURE, UNREADABLE = "missing pictures", "unreadable pictures"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """What a format is told by the user, and may keep from the first pass for the second."""
+
+    camera: str | None = None
+    columns: Sequence[str] | None = None
+    encoding: str | None = None
+    advance: Callable[[float], None] = lambda amount: None
+    """Shows that the first pass goes on."""
+    _kept: dict[object, Any] = field(default_factory=dict)
+
+    def once(self, key: object, make: Callable[[], T]) -> T:
+        """For what is small, but takes decoding every frame to find out."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+
+class Cut(NamedTuple):
+    """No step leads to this frame of a take. The user is always told."""
+
+    frame: int
+    cause: str
+    place: str
 
 
 class Footage(NamedTuple):
@@ -36,8 +65,20 @@ class Take:
     poses: NDArray[Any] | None = None
     layout: bytes | None = None
     """Tells maps apart, where the format stores its map."""
-    remark: str | None = None
-    """What was left out of it."""
+    remarks: Sequence[str] = ()
+    """How it was read, and what was left out of it."""
+    parts: Sequence[str] = ()
+    """The names of the action vectors' parts."""
+    continuous: bool = False
+    """Whether the actions are vectors even if they happen to be whole numbers or one-hot."""
+    times: NDArray[Any] | None = None
+    """Of each frame, in seconds."""
+    action_times: NDArray[Any] | None = None
+    """From when each action holds, where they do not come with the frames."""
+    cuts: Sequence[Cut] = ()
+    """Each stretch between two becomes an episode."""
+    checksum: int | None = None
+    """Of the frames, where the first pass has read them."""
     origins: tuple[str, ...] = ()
     """Its lineage, where it is an episode of a recording."""
     height_pitch: NDArray[Any] | None = None

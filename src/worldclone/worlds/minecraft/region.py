@@ -108,11 +108,11 @@ def sections_of(root: dict[str, Any]) -> dict[int, Section]:
     return sections
 
 
-def _paletted(palette: list[dict[str, Any]], words: Any, padded: bool) -> Section:
+def _paletted(palette: list[Any], words: Any, padded: bool) -> Section:
     """Indices into a palette, packed from the low bits of 64-bit words."""
     if not 0 < len(palette) <= BLOCKS:
         raise ValueError(f"a palette has {len(palette)} entries")
-    names = [entry["Name"].removeprefix("minecraft:") for entry in palette]
+    names = [_block_name(entry).removeprefix("minecraft:") for entry in palette]
     if len(names) == 1:
         return Section(names, np.zeros((CHUNK,) * 3, np.uint16))
     width = max((len(names) - 1).bit_length(), 4)
@@ -123,6 +123,13 @@ def _paletted(palette: list[dict[str, Any]], words: Any, padded: bool) -> Sectio
     if indices.max() >= len(names):
         raise ValueError("a block is not in its palette")
     return Section(names, indices.reshape((CHUNK,) * 3))
+
+
+def _block_name(entry: str | dict[str, Any]) -> str:
+    """From 26.3 an entry is a name or `{id, properties}`. A list of both wraps the names."""
+    if isinstance(entry, str):
+        return entry
+    return entry.get("id") or entry.get("") or entry["Name"]
 
 
 def _numbered(section: dict[str, Any]) -> Section:
