@@ -82,6 +82,38 @@ def test_wandering_gets_further_than_chance_and_wastes_less_time(corridor):
     assert (wandering == 0).mean() < 0.6 * (chance == 0).mean()
 
 
+@pytest.mark.parametrize("keyed", [False, True])
+def test_other_actions_are_recorded_as_flat_vectors(monkeypatch, keyed):
+    taken, mouse = [], gymnasium.spaces.Box(-3, 5, (1, 2), np.float64)
+
+    class Robot(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(0, 255, (8, 8, 3), np.uint8)
+        action_space = (
+            gymnasium.spaces.Dict(keys=gymnasium.spaces.MultiBinary(3), mouse=mouse)
+            if keyed
+            else mouse
+        )
+
+        def reset(self, *, seed=None, options=None):
+            taken.clear()
+            return np.zeros((8, 8, 3), np.uint8), {}
+
+        def step(self, action):
+            assert action in self.action_space
+            taken.append([*action["keys"], *action["mouse"][0]] if keyed else [*action[0]])
+            return np.full((8, 8, 3), len(taken), np.uint8), 0, False, False, {}
+
+    monkeypatch.setitem(gymnasium.registry, "Robot-v0", EnvSpec("Robot-v0", Robot))
+    world = make_world("gym:Robot-v0", size=8)
+    for policy in ("explore", "wander", "random", lambda seen, rng: Robot.action_space.sample()):
+        (episode,) = episodes(world, 1, 40, policy)
+        assert episode.actions.tolist() == taken
+        assert episode.actions[:, -1].std() > 0.5
+    assert world.describe()["repeats"]
+    with pytest.raises(InputError, match="not allowed"):
+        episodes(world, 1, policy=lambda seen, rng: [1, 2, 3])
+
+
 def test_an_environment_that_does_not_repeat_itself_is_noticed(corridor):
     assert corridor().describe()["repeats"]
     assert not corridor(noisy=True).describe()["repeats"]
@@ -99,7 +131,7 @@ def test_a_policy_that_returns_no_action_of_the_environment_is_refused(corridor)
         ("gym:CartPol-v1", "Did you mean.*CartPole"),
         ("gym:no_such_module:Room-v0", "No module named"),
         ("gym:CartPole-v1", "no picture"),
-        ("gym:Pendulum-v1", "Discrete"),
+        ("gym:Pendulum-v1", "no picture"),
     ],
 )
 def test_an_unfit_environment_is_refused(name, cause):

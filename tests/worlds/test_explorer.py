@@ -87,16 +87,24 @@ def test_any_walker_moves_rigidly_or_not_at_all_and_stays_inside(moves, step, tu
     assert (travels & taken).sum() >= 10
 
 
+def test_the_wanderer_holds_its_actions_and_bumps_into_walls():
+    actions, _, refused = walks(Unseen(), 10, "wander")
+    assert (np.diff(actions) == 0).mean() > 0.75
+    assert refused.mean() > 0.3
+
+
 def test_it_keeps_acting_in_a_single_cell():
     actions, _, _ = walks(Unseen(["###", "#.#", "###"], step=1), 1)
     assert set(actions) == set(range(len(DEFAULT_MOVES)))
 
 
 def test_routes_are_connected_vary_and_are_empty_when_there_is_none():
-    cells = {(i, j) for i in range(6) for j in range(6)} | {(9, 9)}
-    routes = {tuple(noisy_a_star(cells, (0, 0), (5, 5), random.Random(i))) for i in range(10)}
+    walls = np.ones((10, 10), bool)
+    walls[:6, :6] = walls[9, 9] = False
+    floor = Floor(walls, (0, 0), 1, 0.2)
+    routes = {tuple(noisy_a_star(floor, (0, 0), (5, 5), random.Random(i))) for i in range(10)}
     assert len(routes) > 5
     for route in routes:
         assert route[-1] == (5, 5)
         assert (np.abs(np.diff([(0, 0), *route], axis=0)).sum(1) == 1).all()
-    assert noisy_a_star(cells, (0, 0), (9, 9), random.Random(0)) == []
+    assert noisy_a_star(floor, (0, 0), (9, 9), random.Random(0)) == []

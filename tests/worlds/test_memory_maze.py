@@ -1,5 +1,7 @@
+import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from multiprocessing import get_context
 from types import SimpleNamespace
 
 import numpy as np
@@ -84,3 +86,14 @@ def test_a_map_that_lacks_a_wall_is_drawn_again():
         initialize_episode_mjcf=lambda _: setattr(maze, "entity_layer", next(maps)),
     )
     assert _draw_map(SimpleNamespace(task=task, random_state=None)).sum() == 8
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a fork")
+def test_a_fork_of_a_process_that_has_one_can_start_another(world):
+    child = get_context("fork").Process(
+        target=lambda: make_world("memory-maze-3", size=8).observe()
+    )
+    child.start()
+    child.join(90)
+    child.kill()
+    assert child.exitcode == 0

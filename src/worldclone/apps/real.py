@@ -21,7 +21,7 @@ def real_world(clone: Clone, trust: bool = False) -> World:
         raise InputError(
             clone, "its data names no world", "Train it on data from `worldclone record`."
         )
-    if ":" in name and not trust:
+    if ":" in name and not name.startswith("freedoom:") and not trust:
         raise InputError(
             clone,
             f"its world {name!r} is not built in, and starting it runs or reads what it names",

@@ -14,9 +14,9 @@ def record(
     world: Annotated[
         str,
         Argument(
-            help="maze3, maze9, village, memory-maze-3, memory-maze-9, miniworld-maze-s3, "
-            "miniworld-three-rooms, doom-my-way-home, minecraft:PATH, gym:ID, or a text file "
-            "that draws a maze."
+            help="maze3, maze9, village, furnished, furnished-stairs, memory-maze-3, "
+            "memory-maze-9, miniworld-maze-s3, miniworld-three-rooms, doom-my-way-home, "
+            "mesh:FILE, freedoom:MAP, minecraft:PATH, gym:ID, or a text file that draws a maze."
         ),
     ],
     out: Annotated[Path, Argument(help="A new or empty folder, or one to continue.")],
@@ -32,7 +32,7 @@ def record(
         str | None, Option(help="The actions in order, such as forward,left,right.")
     ] = None,
     physics: Annotated[
-        bool, Option("--physics", help="Use Memory Maze's physics instead of fixed steps.")
+        bool, Option("--physics", help="Drive in a mesh or Memory Maze, with momentum.")
     ] = False,
     box: Annotated[
         str | None, Option(help="For minecraft:PATH, two opposite corners as X,Z,X,Z.")
@@ -43,6 +43,18 @@ def record(
     reseed: Annotated[
         bool, Option("--reseed", help="For gym:ID, reset each episode with a seed of its own.")
     ] = False,
+    up: Annotated[
+        str | None, Option(help="For mesh:FILE, its up axis, such as y.", show_default="guessed")
+    ] = None,
+    scale: Annotated[
+        float | None, Option(help="For mesh:FILE, metres in its unit.", show_default="guessed")
+    ] = None,
+    inertia: Annotated[
+        float | None, Option(help="For a mesh's physics, the share of its speed that a step keeps.")
+    ] = None,
+    delay: Annotated[
+        int | None, Option(help="For a mesh's physics, the steps before a command acts.")
+    ] = None,
     part: Annotated[int, Option(help="Record only this share of the episodes, from 0.")] = 0,
     parts: Annotated[int, Option(help="How many shares there are, such as one a host.")] = 1,
 ) -> None:
@@ -63,6 +75,10 @@ def record(
         box=box,
         image_key=image_key,
         reseed=reseed,
+        up=up,
+        scale=scale,
+        inertia=inertia,
+        delay=delay,
         part=part,
         parts=parts,
     )

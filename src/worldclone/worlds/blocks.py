@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -74,7 +77,14 @@ class Scene:
         sky = raycast.pack(self.horizon + blend * np.subtract(self.zenith, self.horizon))
         frames = np.empty((len(eyes), height, width, 3), np.uint8)
         eyes = np.ascontiguousarray(eyes, np.float64)
-        raycast.render(self._voxels, sky, focal, horizon, eyes, frames)
+        draw = partial(raycast.render, self._voxels, sky, focal, horizon)
+        threads = min(numba.config.NUMBA_NUM_THREADS, len(eyes))  # type: ignore[attr-defined]
+        if threads < 2:
+            draw(eyes, frames)
+            return frames
+        # Threads that end with the call: Numba's own are OpenMP's, which a fork does not survive.
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(draw, np.array_split(eyes, threads), np.array_split(frames, threads)))
         return frames
 
 

@@ -13,10 +13,12 @@ from typing import Any
 from worldclone.data.errors import InputError
 from worldclone.data.files import PathLike, user_path
 from worldclone.worlds.drawing import read_drawing
+from worldclone.worlds.moves import LOOKS
 from worldclone.worlds.settings import Settings, read_box
 from worldclone.worlds.world import World
 
 STEPS = ("step", "turn", "moves")
+DRIVING = (*STEPS, "physics", "inertia", "delay")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Entry:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     options: tuple[str, ...] = STEPS
     one_core: bool = True  # so recording runs a copy in a process for each core
+    looks: bool = False  # up and down
 
 
 DRAWN = "drawn"
@@ -35,12 +38,15 @@ WORLDS = {
     "maze9": Entry("maze:Maze", {"cells": 9}, one_core=False),
     "village": Entry("minecraft.village:Village", one_core=False),
     "minecraft:": Entry("minecraft.save:Minecraft", options=(*STEPS, "box"), one_core=False),
-    "mesh:": Entry("mesh.world:MeshWorld"),
+    "furnished": Entry("mesh.furnished:Furnished", options=DRIVING, looks=True),
+    "furnished-stairs": Entry("mesh.furnished:Furnished", {"stairs": True}, DRIVING, looks=True),
+    "mesh:": Entry("mesh.file:MeshFile", options=(*DRIVING, "up", "scale"), looks=True),
     "memory-maze-3": Entry("memory_maze:MemoryMaze", {"cells": 3}, (*STEPS, "physics")),
     "memory-maze-9": Entry("memory_maze:MemoryMaze", {"cells": 9}, (*STEPS, "physics")),
     "miniworld-maze-s3": Entry("miniworld:MiniWorld", {"level": "MazeS3"}),
     "miniworld-three-rooms": Entry("miniworld:MiniWorld", {"level": "ThreeRooms"}),
-    "doom-my-way-home": Entry("doom:Doom", options=("moves", "physics")),
+    "doom-my-way-home": Entry("doom.game:Doom", options=("moves", "physics")),
+    "freedoom:": Entry("doom.freedoom:Freedoom", options=("moves", "physics")),
     "gym:": Entry("environment:Environment", options=("image_key", "reseed")),
 }
 _DRAWN_ENTRY = Entry("maze:Maze", one_core=False)
@@ -88,9 +94,18 @@ def make_settings(
     if (moves := given.get("moves")) is not None:
         listed = moves.lower().replace(",", " ").split() if isinstance(moves, str) else moves
         given["moves"] = tuple(listed)
+        if not given["moves"]:
+            raise InputError("moves", "there are none", "Include forward, and left or right.")
+    elif given.get("physics") and "inertia" in entry_of(plain).options:
+        given["moves"] = ()
+    if "up" in given:
+        given["up"] = str(given["up"]).lower().replace("−", "-").removeprefix("+")
     if "box" in given:
         given["box"] = read_box(given["box"])
-    return replace(plain, **given)
+    settings = replace(plain, **given)
+    if LOOKS.keys() & settings.moves and not entry_of(plain).looks:
+        raise InputError(world, "its camera cannot tilt", "Leave out look-up and look-down.")
+    return settings
 
 
 def builder(settings: Settings) -> Callable[[], World]:

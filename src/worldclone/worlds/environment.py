@@ -1,30 +1,39 @@
-"""Any Gymnasium environment with pictures for observations and discrete actions."""
+"""Any Gymnasium environment with pictures for observations."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NoReturn
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from worldclone.data.episode import Episode, Frames
+from worldclone.data.episode import MAX_ACTION_WIDTH, Episode, Frames, as_stored
 from worldclone.data.errors import InputError, require_whole
 from worldclone.data.frames import resize
+from worldclone.worlds.explorer import FORWARD_RUN
 from worldclone.worlds.observations import find_picture
 from worldclone.worlds.settings import MAX_SEED, Settings
-from worldclone.worlds.world import Policy, ask
+from worldclone.worlds.world import Policy, ask, read_vector
 
 RUN_EXPONENT = 2.0  # of the zeta law of how long `explore` holds an action (Dabney et al., 2021)
 LONGEST_RUN = 30  # steps
 TRIAL_STEPS = 8  # that are taken twice to see whether the environment repeats itself
+RUNS: dict[str, Callable[[np.random.Generator], int]] = {
+    "explore": lambda rng: min(rng.zipf(RUN_EXPONENT), LONGEST_RUN),
+    "random": lambda rng: 1,
+    "wander": lambda rng: rng.geometric(1 / FORWARD_RUN),
+}
+"""For how many steps each policy holds an action."""
 
 
 class Environment:
-    """The world of `gym:ID`. Actions keep the environment's numbers, and there are no poses."""
+    """The world of `gym:ID`. Discrete actions keep their numbers; others become vectors."""
 
     def __init__(self, settings: Settings, spec: EnvSpec | str) -> None:
         self.settings = settings
@@ -38,7 +47,7 @@ class Environment:
                 "registers it.",
             ) from error
         try:
-            self.actions = _actions(settings.name, self.env.action_space)
+            self.actions, self.vector_space = _actions(settings.name, self.env.action_space)
             self.picture = find_picture(
                 settings.name, self.env.observation_space, settings.image_key
             )
@@ -65,12 +74,28 @@ class Environment:
         self.ended = False
         return self._frame()
 
-    def step(self, action: int) -> Frames:
-        """Take one action -> frame (H, W, 3). Sets `ended` if the episode is over."""
-        require_whole("action", action, self.actions[0], self.actions[-1])
+    def step(self, action: Any) -> Frames:
+        """Take one action, as it is recorded -> frame (H, W, 3). Sets `ended` if all is over."""
+        if self.vector_space is None:
+            require_whole("action", action, self.actions[0], self.actions[-1])
+        else:
+            action = self._converted(spaces.unflatten, read_vector(action, self.vector_space))
         self.observation, _, terminated, truncated, _ = self.env.step(action)
         self.ended = bool(terminated or truncated)
         return self._frame()
+
+    def _recorded(self, action: Any) -> Any:
+        """One of the environment's own actions as a number or a flat vector."""
+        if self.vector_space is None:
+            return action
+        return read_vector(self._converted(spaces.flatten, action), self.vector_space)
+
+    def _converted(self, convert: Callable[[Any, Any], Any], action: Any) -> Any:
+        try:
+            return convert(self.env.action_space, action)
+        except (TypeError, ValueError, LookupError) as error:
+            fix = f"Give one of {str(self.env.action_space)[:200]}."
+            raise InputError("action", f"{str(action)[:80]} is not allowed", fix) from error
 
     def _frame(self) -> Frames:
         return resize(self.picture.frame(self.observation), self.settings.size)
@@ -83,20 +108,26 @@ class Environment:
             actions.append(action)
             if self.ended:
                 break
-        return Episode(np.array(frames), np.array(actions, np.int64))
+        return Episode(np.array(frames), as_stored(np.array(actions)))
 
     def _choices(
         self, policy: Policy, frames: list[Frames], rng: np.random.Generator
-    ) -> Iterator[int]:
+    ) -> Iterator[Any]:
         """Actions for ever. `explore` holds each for a while, unless it changes nothing."""
         while callable(policy):
-            yield ask(policy, self.observation, rng)
-        while True:
-            action = self.actions[rng.integers(len(self.actions))]
-            for _ in range(min(rng.zipf(RUN_EXPONENT), LONGEST_RUN) if policy == "explore" else 1):
+            yield self._recorded(ask(policy, self.observation, rng))
+        for action in self._draws(rng):
+            for _ in range(RUNS[str(policy)](rng)):
                 yield action
-                if np.array_equal(frames[-1], frames[-2]):
+                if policy == "explore" and np.array_equal(frames[-1], frames[-2]):
                     break
+
+    def _draws(self, rng: np.random.Generator) -> Iterator[Any]:
+        while self.vector_space is None:
+            yield self.actions[rng.integers(len(self.actions))]
+        self.env.action_space.seed(int(rng.integers(MAX_SEED // 2)))
+        while True:
+            yield self._recorded(self.env.action_space.sample())
 
     def describe(self) -> dict[str, Any]:
         """The settings in use, and whether a short trial gave the same frames twice."""
@@ -119,11 +150,16 @@ class Environment:
         self.env.close()
 
 
-def _actions(source: str, space: gymnasium.Space[Any]) -> range:
-    if not isinstance(space, gymnasium.spaces.Discrete):
-        raise InputError(
-            source,
-            f"its actions are {str(space)[:200]}",
-            "Register it with a wrapper that makes them Discrete, such as DiscretizeAction.",
-        )
-    return range(int(space.start), int(space.start + space.n))
+def _actions(source: str, space: spaces.Space[Any]) -> tuple[range, spaces.Box | None]:
+    """The actions' numbers, or else the space of their flat vectors."""
+    if isinstance(space, spaces.Discrete):
+        return range(int(space.start), int(space.start + space.n)), None
+    with suppress(NotImplementedError):  # a space of the user's own kind
+        flat = spaces.flatten_space(space)
+        if isinstance(flat, spaces.Box) and 1 <= flat.shape[0] <= MAX_ACTION_WIDTH:
+            return range(0), spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
+    raise InputError(
+        source,
+        f"its actions are {str(space)[:200]}",
+        f"Wrap it so that they are Discrete, or up to {MAX_ACTION_WIDTH} numbers.",
+    )

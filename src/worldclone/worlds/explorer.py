@@ -10,7 +10,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from worldclone.worlds.floor import Floor, Pose, wrap
+from worldclone.worlds.floor import Cell, Floor, Pose, wrap
 from worldclone.worlds.moves import MOVES, Move
 
 ACTION_NOISE = 0.08  # share of a journey's actions that are drawn at random
@@ -20,10 +20,9 @@ CONTACT_SHARE = 0.11  # share of all actions that walls should refuse; a walk la
 OTHER_GAIT_SHARE = 0.3  # share of wall visits made backwards or sideways, where the moves allow
 SLACK = math.radians(20)  # how far the heading may point off the next waypoint
 LONGEST_CHARGE = 30  # steps towards a wall before giving up
+GLANCE_SHARE, LONGEST_GLANCE = 0.1, 3  # of the actions; looks in a row
 RANDOM_FORWARD_SHARE = 0.25  # of the random walk's actions, on top of a uniform draw
 FORWARD_RUN, OTHER_RUN = 5, 3  # steps for which `wander` holds an action, on average
-
-Cell = tuple[int, int]
 
 
 class Walker(Protocol):
@@ -32,27 +31,22 @@ class Walker(Protocol):
     floor: Floor
     pose: Pose
     moves: list[Move]
+    looks: list[int]
     step_length: float
     turn_angle: float
     stalled: ClassVar[float]
 
 
-def neighbours(cells: set[Cell], cell: Cell) -> list[Cell]:
-    """Those of `cells` that share an edge with a cell."""
-    i, j = cell
-    return [near for near in ((i + 1, j), (i - 1, j), (i, j + 1), (i, j - 1)) if near in cells]
-
-
-def within_reach(cells: set[Cell], start: Cell, reach: int) -> list[Cell]:
+def within_reach(floor: Floor, start: Cell, reach: int) -> list[Cell]:
     """The cells to which a route of at most `reach` cells leads."""
     found, rim = {start}, {start}
     for _ in range(reach):
-        rim = {near for cell in rim for near in neighbours(cells, cell)} - found
+        rim = {near for cell in rim for near in floor.exits(cell)} - found
         found |= rim
     return sorted(found)
 
 
-def noisy_a_star(cells: set[Cell], start: Cell, goal: Cell, rng: random.Random) -> list[Cell]:
+def noisy_a_star(floor: Floor, start: Cell, goal: Cell, rng: random.Random) -> list[Cell]:
     """A nearly shortest route that leaves out `start`; empty if there is none."""
     frontier = [(0.0, 0.0, start, start)]
     came_from: dict[Cell, Cell] = {}
@@ -61,7 +55,7 @@ def noisy_a_star(cells: set[Cell], start: Cell, goal: Cell, rng: random.Random) 
         if here in came_from:
             continue
         came_from[here] = before
-        for near in neighbours(cells, here):
+        for near in floor.exits(here):
             if near not in came_from:
                 total = cost + 1 + COST_NOISE * rng.random()
                 remaining = abs(near[0] - goal[0]) + abs(near[1] - goal[1])
@@ -73,7 +67,29 @@ def noisy_a_star(cells: set[Cell], start: Cell, goal: Cell, rng: random.Random) 
     return route[::-1]
 
 
-class Explorer:
+class Planner:
+    """Random goals on the floor plan, and routes to them."""
+
+    def __init__(self, walker: Walker, rng: np.random.Generator) -> None:
+        self.walker = walker
+        self.rng = random.Random(int(rng.integers(2**63)))  # ten times NumPy's speed on scalars
+
+    def cell(self) -> Cell:
+        """The nearest cell in whose middle the walker fits."""
+        return self.walker.floor.nearest_roomy(*self.walker.pose[:2])
+
+    def choose_goal(self) -> Cell:
+        """Mostly a near cell: routes to far ones crowd the main passages and starve dead ends."""
+        steps = math.exp(self.rng.uniform(*map(math.log, GOAL_REACH)))
+        reach = math.ceil(steps * self.walker.step_length / self.walker.floor.cell)
+        return self.rng.choice(within_reach(self.walker.floor, self.cell(), reach))
+
+    def route(self, goal: Cell) -> list[Cell]:
+        """From where the walker is now."""
+        return noisy_a_star(self.walker.floor, self.cell(), goal, self.rng)
+
+
+class Explorer(Planner):
     """The paper's noisy A* between random goals, with visits to the walls along the way.
 
     A visit walks into a wall in a random direction, then turns and tries again until the way is
@@ -81,9 +97,7 @@ class Explorer:
     """
 
     def __init__(self, walker: Walker, rng: np.random.Generator) -> None:
-        self.walker = walker
-        self.rng = random.Random(int(rng.integers(2**63)))  # ten times NumPy's speed on scalars
-        self.cells = set(walker.floor.roomy_cells)
+        super().__init__(walker, rng)
         moves = walker.moves
         self.forward = moves.index(MOVES["forward"])
         self.gaits = [i for i, move in enumerate(moves) if move.travels and not move.turn]
@@ -91,6 +105,7 @@ class Explorer:
             move.turn: i for i, move in enumerate(moves) if move.turn and not move.travels
         }
         self.curves = {move.turn: i for i, move in enumerate(moves) if move.turn and move.travels}
+        self.looks = [i for i, look in enumerate(walker.looks) if look]
         self.taken = self.refused = 0
         self.blocked = False
 
@@ -102,7 +117,9 @@ class Explorer:
                 yield from self.visit_wall()
 
     def act(self, action: int) -> Iterator[int]:
-        """Take an action and note whether it was refused."""
+        """Take an action, perhaps after a glance up or down, and note whether it was refused."""
+        if self.looks and self.rng.random() < GLANCE_SHARE:
+            yield from [self.rng.choice(self.looks)] * self.rng.randint(1, LONGEST_GLANCE)
         before = self.walker.pose
         yield action
         moved = math.dist(before[:2], self.walker.pose[:2])
@@ -119,24 +136,10 @@ class Explorer:
         """The action that turns to one side (left is 1), or the only one that turns."""
         return self.turns[side if side in self.turns else -side]
 
-    def cell(self) -> Cell:
-        """The nearest cell in whose middle the walker fits."""
-        floor = self.walker.floor
-        here = floor.cell_at(*self.walker.pose[:2])
-        if here in self.cells:
-            return here
-        return min(floor.roomy_cells, key=lambda cell: math.dist(cell, here))
-
-    def choose_goal(self) -> Cell:
-        """Mostly a near cell: routes to far ones crowd the main passages and starve dead ends."""
-        steps = math.exp(self.rng.uniform(*map(math.log, GOAL_REACH)))
-        reach = math.ceil(steps * self.walker.step_length / self.walker.floor.cell)
-        return self.rng.choice(within_reach(self.cells, self.cell(), reach))
-
     def journey(self, goal: Cell) -> Iterator[int]:
         """Walk to a cell, and plan again after each wall on the way."""
         for _ in range(4):  # a goal that four attempts miss is given up
-            for cell in noisy_a_star(self.cells, self.cell(), goal, self.rng):
+            for cell in self.route(goal):
                 yield from self.approach(cell)
                 if self.blocked:
                     yield from self.turn_free(self.forward)

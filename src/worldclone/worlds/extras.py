@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 
@@ -13,6 +14,8 @@ from worldclone.extras import needing
 @contextmanager
 def starting(world: str, extra: str, libraries: str) -> Iterator[None]:
     """Turn a failure to import a simulator or open its display into advice."""
+    # Mesa's threads outlive every context, and a fork of this process would wait for them for ever.
+    os.environ.setdefault("LP_NUM_THREADS", "0")
     try:
         # The old `gym` prints a notice when imported.
         with needing(world, extra), redirect_stderr(io.StringIO()):

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+Cell = tuple[int, int]  # column and row
+
 
 class Pose(NamedTuple):
     """A place and a heading in radians, counter-clockwise from +x seen from above."""
@@ -48,6 +50,7 @@ class Floor:
         self.radius = radius
         self._open = {(i, j) for j, i in np.argwhere(~walls).tolist()}
         self.roomy_cells = sorted(c for c in self._open if self.fits(*self.centre(c)))
+        self._roomy, self._roomy_table = set(self.roomy_cells), np.array(self.roomy_cells)
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
@@ -65,6 +68,18 @@ class Floor:
             self.origin[0] + (cell[0] + 0.5) * self.cell,
             self.origin[1] + (cell[1] + 0.5) * self.cell,
         )
+
+    def nearest_roomy(self, x: float, y: float) -> Cell:
+        """The nearest cell in whose middle the walker fits."""
+        here = self.cell_at(x, y)
+        if here in self._roomy:
+            return here
+        return self.roomy_cells[np.square(self._roomy_table - here).sum(1).argmin()]
+
+    def exits(self, cell: Cell) -> list[Cell]:
+        """The roomy cells to which a walker can go straight from one."""
+        i, j = cell
+        return [c for c in ((i + 1, j), (i - 1, j), (i, j + 1), (i, j - 1)) if c in self._roomy]
 
     def fits(self, x: float, y: float) -> bool:
         """Whether a walker at this point is clear of every wall."""

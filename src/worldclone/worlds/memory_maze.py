@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 import sys
+from functools import partial
 from itertools import product
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +45,9 @@ class MemoryMaze(PlanarWorld):
             from dm_control import mjcf
             from memory_maze import tasks
 
-            env = tasks._memory_maze(cells, cells // 3, math.inf, seed=settings.map_seed)
+            unthreaded = partial(_without_threads, tasks.composer.Environment)
+            with patch.object(tasks.composer, "Environment", unthreaded):
+                env = tasks._memory_maze(cells, cells // 3, math.inf, seed=settings.map_seed)
         self._mujoco = mujoco
         env.physics.free()  # we keep its task and compile one map, as each `reset` draws a new one
         walls = _draw_map(env)
@@ -136,6 +140,12 @@ class MemoryMaze(PlanarWorld):
     def close(self) -> None:
         """Free the OpenGL context."""
         self._renderer.close()
+
+
+def _without_threads(environment: Any, task: Any, **options: Any) -> Any:
+    """MuJoCo's compiler keeps its threads, and a fork of this process would wait for them."""
+    task.root_entity.mjcf_model.compiler.usethread = "false"
+    return environment(task=task, **options)
 
 
 def _draw_map(env: Any) -> NDArray[np.bool_]:

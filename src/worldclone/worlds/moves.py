@@ -42,4 +42,6 @@ MOVES = {
     "forward-left": Move(1, 0, 1),
     "forward-right": Move(1, 0, -1),
 }
+LOOKS = {"look-up": 1, "look-down": -1}
+"""Moves that tilt the camera, and leave the pose as it is."""
 DEFAULT_MOVES = ("forward", "left", "right")

@@ -12,7 +12,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
 from numpy.typing import NDArray
 
 from worldclone.data.episode import Floats, Frames
@@ -227,10 +227,10 @@ def _draw_frame(
             total[row] = 0
 
 
-@njit(cache=True, parallel=True, nogil=True)
+@njit(cache=True, nogil=True)
 def render(
     voxels: Voxels, sky: Packed, focal: float, horizon: float, eyes: Floats, frames: Frames
 ) -> None:
     """Draw eyes (N, 4) into frames (N, H, W, 3), over a sky (H,) with one colour for each row."""
-    for index in prange(len(eyes)):
+    for index in range(len(eyes)):
         _draw_frame(voxels, sky, focal, horizon, eyes[index], frames[index])

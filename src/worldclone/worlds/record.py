@@ -46,6 +46,10 @@ def record(
     box: str | Sequence[int] | None = None,
     image_key: str | None = None,
     reseed: bool = False,
+    up: str | None = None,
+    scale: float | None = None,
+    inertia: float | None = None,
+    delay: int | None = None,
     part: int = 0,
     parts: int = 1,
 ) -> Recording:
@@ -54,8 +58,9 @@ def record(
     `world` is a name or a text file that draws a maze. `size` is a side, or height and width.
     `map_seed` fixes the map and `seed` the walks. `step` is in the units of the poses, `turn` in
     degrees, and `moves` names the actions in order. `policy` is a name, or a call from an
-    observation and a random generator to an action. `box` belongs to `minecraft:PATH`, and
-    `image_key` and `reseed` to `gym:ID`. The number of cores changes nothing.
+    observation and a random generator to an action. `box` belongs to `minecraft:PATH`,
+    `image_key` and `reseed` to `gym:ID`, `up` and `scale` to `mesh:FILE`, and `inertia` and `delay`
+    to a mesh's `physics`. The number of cores changes nothing.
 
     With several `parts`, only the episodes of number `part` are recorded and returned. `out`
     opens as one recording once it holds every part.
@@ -71,6 +76,10 @@ def record(
         box=box,
         image_key=image_key,
         reseed=reseed,
+        up=up,
+        scale=scale,
+        inertia=inertia,
+        delay=delay,
     )
     require_whole("episodes", episodes, 1, MAX_EPISODES)
     require_whole("steps", steps, 1, MAX_STEPS)

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
+from numbers import Real
 from typing import Any
 
 from worldclone.data.errors import InputError, check_choice, require_whole
-from worldclone.worlds.moves import DEFAULT_MOVES, MOVES
+from worldclone.worlds.moves import DEFAULT_MOVES, LOOKS, MOVES
 
 MIN_SIZE, MAX_SIZE = 8, 1024  # pixels
 MIN_TURN, MAX_TURN = 1.0, 120.0  # degrees
 MAX_SEED = 2**32 - 1
+UP_AXES = ("x", "y", "z", "-x", "-y", "-z")
+MIN_SCALE, MAX_SCALE = 1e-6, 1e6
+MAX_INERTIA = 0.95
+MAX_DELAY = 16  # steps
 MAX_BOX_SIDE = 256  # blocks
 MAX_COORDINATE = 30_000_000  # blocks, where Minecraft's world ends
 
@@ -27,12 +32,16 @@ class Settings:
     map_seed: int = 0
     step: float | None = None  # in the units of the poses
     turn: float | None = None  # degrees
-    moves: tuple[str, ...] = DEFAULT_MOVES
+    moves: tuple[str, ...] = DEFAULT_MOVES  # none, where the actions are continuous
     physics: bool = False
     map: str | None = None  # the text of a drawn maze
     box: Box | None = None
     image_key: str | None = None
     reseed: bool = False
+    up: str | None = None  # a mesh file's axis
+    scale: float | None = None  # metres in a mesh file's unit
+    inertia: float | None = None  # the share of its speeds that a mesh's physics keeps in a step
+    delay: int | None = None  # steps before it answers to a command
 
     @property
     def argument(self) -> str:
@@ -68,13 +77,27 @@ class Settings:
                 "turn", f"{self.turn} is not allowed", f"Give {MIN_TURN:g} to {MAX_TURN:g} degrees."
             )
         self._check_moves()
+        self._check_mesh()
+
+    def _check_mesh(self) -> None:
+        if self.up is not None:
+            check_choice("up", self.up, UP_AXES)
+        for name, low, high in (("scale", MIN_SCALE, MAX_SCALE), ("inertia", 0, MAX_INERTIA)):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and low <= float(value) <= high):
+                raise InputError(name, f"{value!r} is not allowed", f"Give {low:g} to {high:g}.")
+        if self.delay is not None:
+            require_whole("delay", self.delay, 0, MAX_DELAY)
+        if not self.physics and (self.inertia, self.delay) != (None, None):
+            raise InputError("physics", "only it has inertia and a delay", "Add --physics.")
 
     def _check_moves(self) -> None:
         for name in self.moves:
-            check_choice("moves", name, MOVES)
+            check_choice("moves", name, [*MOVES, *LOOKS])
             if self.moves.count(name) > 1:
                 raise InputError("moves", f"{name!r} is listed twice", "List each move once.")
-        if "forward" not in self.moves or not {"left", "right"} & set(self.moves):
+        explores = "forward" in self.moves and {"left", "right"} & set(self.moves)
+        if not explores and (self.moves or not self.physics):
             raise InputError(
                 "moves",
                 "a walker cannot explore with these alone",

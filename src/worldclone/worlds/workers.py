@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from multiprocessing import current_process
 from pickle import PicklingError
@@ -19,6 +19,7 @@ from threading import Thread
 from typing import Any
 
 import numpy as np
+import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.backend.utils import kill_process_tree
 
@@ -109,8 +110,11 @@ def follow(parent: int) -> None:
 
 def _end_with(parent: int) -> None:
     """A killed parent cannot dismiss its workers, which would wait for a job for ever."""
-    while os.getppid() == parent:
-        time.sleep(WATCH_INTERVAL_S)
+    # `os.getppid` would not do: on Windows it goes on naming a parent that has ended.
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(WATCH_INTERVAL_S)
     kill_process_tree(current_process())  # a simulator may be a process of its own
 
 

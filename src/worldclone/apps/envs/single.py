@@ -169,7 +169,9 @@ class WorldEnv(WalkerEnv):
             raise InputError(
                 "World-v0", "it is unclear which world is meant", "Give path, or world and options."
             )
-        actions = gymnasium.spaces.Discrete(len(self._numbers))
+        actions: gymnasium.Space[Any] | None = self.world.vector_space
+        if actions is None:
+            actions = gymnasium.spaces.Discrete(len(self._numbers))
         super().__init__(self._size, actions, aim, render_mode)
         self._closed = False
 
@@ -191,14 +193,15 @@ class WorldEnv(WalkerEnv):
         return resize(self.world.reset(self.np_random), self._size)
 
     def _move(self, action: Any) -> Frames:
-        return resize(self.world.step(task.own_actions(self._numbers, action).item()), self._size)
+        return resize(self.world.step(task.own_actions(self._numbers, action).tolist()), self._size)
 
     def _info(self) -> dict[str, Any]:
         return {"pose": np.array(self.world.pose)} if isinstance(self.world, PlanarWorld) else {}
 
     def _planar(self) -> PlanarWorld:
-        if not isinstance(self.world, PlanarWorld) or self.world.settings.physics:
+        world = self.world
+        if not isinstance(world, PlanarWorld) or world.settings.physics or any(world.looks):
             raise InputError(
                 "state", "this world's state is more than a pose", "Search in its clone instead."
             )
-        return self.world
+        return world

@@ -28,6 +28,7 @@ HOLE_CELLS = 6  # a hole in the floor is bridged if no point of it is farther fr
 LEAST_PLATFORM = 3.0  # square metres; smaller raised ground is a thing, such as a pallet
 LEAST_ROOM = 0.25  # square metres over which the walker's centre can move
 FLOOR_SHARE = 0.25  # of the largest level's area, for a lower level to be taken as the floor
+OPEN_SHARE = 0.1  # of a floor has room above it, unlike the underside of a slab
 MAX_SIDE = 150.0  # metres
 ADVICE = "Check that it is a room or a place to walk in, and give its up axis and scale."
 
@@ -41,7 +42,7 @@ class Ground(Floor):
     """
 
     def __init__(self, triangles: Floats, source: str) -> None:
-        flat, level = _main_level(triangles, source)
+        flat, levels = _levels(triangles, source)
         margin = PLAN_CELLS * CELL
         corner = (np.floor(flat[..., :2].min((0, 1)) / margin) - 2) * margin
         cells = np.ceil((flat[..., :2].max((0, 1)) - corner) / margin).astype(int) + 2
@@ -54,9 +55,12 @@ class Ground(Floor):
         self._corner = float(corner[0]), float(corner[1])
         self._scene = sort_into_buckets(triangles - np.append(corner, 0), cells * margin)
         columns, rows = (PLAN_CELLS * cells).tolist()
-        heights, bridged = _flood(self._scene, rows, columns, level)
-        ground, self.level = _walkable(heights, bridged, level)
-        if not ground.any():
+        for level, area in levels:
+            heights, bridged = _flood(self._scene, rows, columns, level)
+            ground, self.level = _walkable(heights, bridged, level)
+            if ground.sum() * CELL**2 > OPEN_SHARE * area:
+                break
+        else:
             raise InputError(source, "it has no floor with room above it", ADVICE)
 
         nearest = ndimage.distance_transform_edt(~ground, return_indices=True)[1]
@@ -69,10 +73,11 @@ class Ground(Floor):
         self._highs = heights + HEIGHT
         ledges = ndimage.morphological_gradient(heights, 3) > CLIMB + CLEARANCE
         firm = ndimage.binary_erosion(ground & ~ledges, iterations=2)
-        free = _largest(_free(self._scene, firm, self._lows, self._highs))
+        free = _largest(_free(self._scene, firm, RADIUS, self._lows, self._highs))
         if free.sum() * CELL**2 < LEAST_ROOM:
             raise InputError(source, "a walker fits nowhere on its floor", ADVICE)
         self._reached = ndimage.binary_dilation(free, np.ones((3, 3))) & firm
+        self.highest = float(heights[free].max())
 
         covered = ndimage.binary_dilation(free, iterations=round(RADIUS / CELL)) & ground
         middle = slice(PLAN_CELLS // 2, None, PLAN_CELLS)
@@ -95,14 +100,19 @@ class Ground(Floor):
         dx, dy = (end.x - start.x) / parts, (end.y - start.y) / parts
         return all(self.fits(end.x - k * dx, end.y - k * dy) for k in range(parts))
 
+    def section(self, height: float) -> Mask:
+        """The height map's cells (Y, X) in which something stands so high above the ground."""
+        at = self.level + self._rises + height
+        return ~_free(self._scene, np.ones(at.shape, bool), CELL, at, at + CELL)
+
     def heights(self, places: Floats) -> Floats:
         """Places (N, 2) -> the height (N,) at which the ground carries a walker."""
         at = ((places - self._corner) / CELL - 0.5).T[::-1]
         return self.level + ndimage.map_coordinates(self._rises, at, order=1, mode="nearest")
 
 
-def _main_level(triangles: Floats, source: str) -> tuple[Floats, float]:
-    """The triangles that could bear a walker, and the lowest height at which many do."""
+def _levels(triangles: Floats, source: str) -> tuple[Floats, list[tuple[float, float]]]:
+    """The triangles that could bear a walker; from below, each height of many, and their area."""
     normals = area_vectors(triangles)
     areas = np.linalg.norm(normals, axis=1)
     is_flat = abs(normals[:, 2]) > math.cos(STEEPEST) * areas
@@ -111,8 +121,8 @@ def _main_level(triangles: Floats, source: str) -> tuple[Floats, float]:
     flat = triangles[is_flat]
     levels, index = np.unique(np.rint(flat[..., 2].mean(1) / (CLIMB / 2)), return_inverse=True)
     totals = np.bincount(index, areas[is_flat])
-    lowest = np.argmax(totals >= FLOOR_SHARE * totals.max())
-    return flat, float(levels[lowest] * CLIMB / 2)
+    large = totals >= FLOOR_SHARE * totals.max()
+    return flat, [*zip((levels[large] * CLIMB / 2).tolist(), totals[large].tolist(), strict=True)]
 
 
 @njit(cache=True)
@@ -124,7 +134,7 @@ def _flood(scene: Buckets, rows: int, columns: int, level: float) -> tuple[Float
         for column in range(1, columns - 1):
             x, y = (column + 0.5) * CELL, (row + 0.5) * CELL
             z = support(scene, x, y, level - CLIMB, level + CLIMB)
-            if z > -math.inf and not touches(scene, x, y, CELL / 2, z + CLIMB, z + HEIGHT):
+            if z > -math.inf and _has_room(scene, x, y, z):
                 heights[row, column] = z
                 queue.append((0, 0.0, row, column, z))
     heapq.heapify(queue)
@@ -140,11 +150,16 @@ def _flood(scene: Buckets, rows: int, columns: int, level: float) -> tuple[Float
             x, y = (i + 0.5) * CELL, (j + 0.5) * CELL
             found = support(scene, x, y, z - CLIMB, z + CLIMB)
             further, there = (0, found) if found > -math.inf else (gap + 1, z)
-            if further <= HOLE_CELLS and not touches(
-                scene, x, y, CELL / 2, there + CLIMB, there + HEIGHT
-            ):
+            if further <= HOLE_CELLS and _has_room(scene, x, y, there):
                 heapq.heappush(queue, (further, abs(there - level), j, i, there))
     return heights, bridged
+
+
+@njit(cache=True)
+def _has_room(scene: Buckets, x: float, y: float, z: float) -> bool:
+    """Whether a height is open above: the next stair may be near, but must not cover it."""
+    covered = support(scene, x, y, z + CLEARANCE, z + CLIMB) > z
+    return not covered and not touches(scene, x, y, CELL / 2, z + CLIMB, z + HEIGHT)
 
 
 def _walkable(heights: Floats, bridged: Mask, level: float) -> tuple[Mask, float]:
@@ -162,13 +177,13 @@ def _walkable(heights: Floats, bridged: Mask, level: float) -> tuple[Mask, float
 
 
 @njit(cache=True)
-def _free(scene: Buckets, ground: Mask, lows: Floats, highs: Floats) -> Mask:
-    """The cells of the ground (Y, X) in whose middle the walker fits."""
+def _free(scene: Buckets, ground: Mask, radius: float, lows: Floats, highs: Floats) -> Mask:
+    """The cells of the ground (Y, X) in whose middle a cylinder touches nothing."""
     free = ground.copy()
     for j in range(free.shape[0]):
         for i in range(free.shape[1]):
             x, y = (i + 0.5) * CELL, (j + 0.5) * CELL
-            free[j, i] = free[j, i] and not touches(scene, x, y, RADIUS, lows[j, i], highs[j, i])
+            free[j, i] = free[j, i] and not touches(scene, x, y, radius, lows[j, i], highs[j, i])
     return free
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,17 @@ from numpy.typing import NDArray
 from worldclone.data.episode import Floats
 
 WHITE = np.full((1, 1, 4), 255, np.uint8)
+CLEAR = np.zeros((1, 1, 4), np.uint8)  # glass: unseen, but in the walker's way
+
+
+class Finish(NamedTuple):
+    """What a file's material says of a surface, besides its texture."""
+
+    colour: tuple[float, ...] = (1.0, 1.0, 1.0)
+    textured: bool = False
+    cutoff: float = 0.0  # texels with less alpha are holes; above 1, all are
+    lit: bool = True
+    placement: Floats = np.eye(2, 3)  # an affine map of the texture coordinates
 
 
 @dataclass(frozen=True, eq=False)

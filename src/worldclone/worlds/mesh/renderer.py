@@ -18,15 +18,18 @@ from worldclone.worlds.mesh.model import Model, Part
 
 NEAR, FAR = 0.05, 1000.0  # metres
 SAMPLES = 2  # along each side of a pixel; under Mesa, multisampling is slower and blurs more
+GL_CLIP_DISTANCE0 = 0x3000
+UNCUT = 1e9  # metres
 
 SURFACE_VERTEX = """#version 330
 uniform mat4 camera;
-uniform vec3 eye;
+uniform vec4 eye;  // and the height above which nothing is drawn
 in vec3 point; in vec2 uv; in vec3 colour;
 out vec3 offset; out vec2 at; out vec3 tint;
 void main() {
-    offset = point - eye; at = uv; tint = colour;
+    offset = point - eye.xyz; at = uv; tint = colour;
     gl_Position = camera * vec4(offset, 1);
+    gl_ClipDistance[0] = eye.w - point.z;
 }"""
 SURFACE_FRAGMENT = """#version 330
 uniform sampler2D image;
@@ -56,16 +59,18 @@ void main() {
 }"""
 
 
-def perspective(size: Size, field_of_view: float, heading: float, pitch: float) -> Floats:
+def perspective(
+    size: Size, field_of_view: float, heading: float, pitch: float = 0.0, near: float = NEAR
+) -> Floats:
     """From offsets to the eye to clip space (4, 4). The picture's top row comes first."""
     focal = 1 / math.tan(math.radians(field_of_view) / 2)
     cos, sin, level, rise = math.cos(heading), math.sin(heading), math.cos(pitch), math.sin(pitch)
-    wide, deep = focal * size[0] / size[1], (FAR + NEAR) / (FAR - NEAR)
+    wide, deep = focal * size[0] / size[1], (FAR + near) / (FAR - near)
     return np.array(
         [
             [wide * sin, -wide * cos, 0, 0],
             [focal * cos * rise, focal * sin * rise, -focal * level, 0],
-            [deep * cos * level, deep * sin * level, deep * rise, -NEAR * (1 + deep)],
+            [deep * cos * level, deep * sin * level, deep * rise, -near * (1 + deep)],
             [cos * level, sin * level, rise, 0],
         ]
     )
@@ -85,6 +90,7 @@ class Renderer:
         self._targets: dict[Size, Any] = {}
         with self._gl as gl:
             gl.enable(moderngl.DEPTH_TEST)
+            gl.enable_direct(GL_CLIP_DISTANCE0)
             gl.depth_func = "<="
             rows = [np.hstack([part.points, part.uv, part.colours]) for part in model.parts]
             vertices = gl.buffer(np.concatenate(rows, dtype=np.float32))
@@ -111,15 +117,18 @@ class Renderer:
     def colour(self, size: Size, eyes: Floats, cameras: list[Floats]) -> Frames:
         """Eyes (N, 3) and their matrices (4, 4) -> frames (N, H, W, 3)."""
         frames = np.empty((len(eyes), *size, 3), np.uint8)
-        samples = np.empty((SAMPLES * size[0], SAMPLES * size[1], 4), np.uint8)
         with self._gl:
             for frame, eye, camera in zip(frames, eyes, cameras, strict=True):
-                target = self._draw(samples.shape[:2], eye, camera)
+                target = self._draw(_finer(size), eye, camera)
                 self._sky.program["inverse_camera"].write(_uniform(np.linalg.inv(camera)))
                 self._sky.render(vertices=3)
-                target.read_into(samples, components=4)
-                frame[:] = np.asarray(Image.fromarray(samples).convert("RGB").reduce(SAMPLES))
+                frame[:] = _averaged(target)
         return frames
+
+    def cutaway(self, size: Size, eye: Floats, camera: Floats, cut: float) -> Frames:
+        """What lies below a height, on white -> (H, W, 3)."""
+        with self._gl:
+            return _averaged(self._draw(_finer(size), eye, camera, cut)).copy()
 
     def depth(self, size: Size, eyes: Floats, cameras: list[Floats]) -> NDArray[np.float32]:
         """As `colour`, for `perspective` -> metres (N, H, W) at the pixels' centres."""
@@ -131,17 +140,17 @@ class Renderer:
         metres = NEAR * FAR / (FAR - stored.astype(float) * (FAR - NEAR))
         return np.where(stored < 1, metres, np.inf).astype(np.float32)
 
-    def _draw(self, size: Size, eye: Floats, camera: Floats) -> Any:
+    def _draw(self, size: Size, eye: Floats, camera: Floats, cut: float = UNCUT) -> Any:
         ends = cull(self._clusters, eye, camera, size, self._chosen).tolist()
         if size not in self._targets:
             self._targets[size] = self._gl.simple_framebuffer(size[::-1])
         target = self._targets[size]
         target.use()
-        target.clear()
+        target.clear(1, 1, 1)
         self._indices.write(self._chosen[: ends[-1]])
         for array in self._arrays.values():
             array.program["camera"].write(_uniform(camera))
-            array.program["eye"].write(_uniform(eye))
+            array.program["eye"].write(_uniform(np.append(eye, cut)))
         for (array, texture), first, last in zip(self._parts, [0, *ends], ends, strict=False):
             if last > first:
                 texture.use()
@@ -151,6 +160,15 @@ class Renderer:
     def close(self) -> None:
         """Free the OpenGL context, and all that it holds."""
         self._gl.release()
+
+
+def _finer(size: Size) -> Size:
+    return SAMPLES * size[0], SAMPLES * size[1]
+
+
+def _averaged(target: Any) -> Frames:
+    samples = Image.frombytes("RGB", target.size, target.read(components=4), "raw", "RGBX")
+    return np.asarray(samples.reduce(SAMPLES))
 
 
 def _uniform(values: Floats) -> bytes:

@@ -29,9 +29,7 @@ START_ID = 99  # a thing id that the map does not use
 
 # Loaded over the scenario, so that nothing in it moves or ends and the player can go anywhere:
 # the console's own `warp` takes only whole numbers, and no heading.
-PATCHES = {
-    "ANIMDEFS.txt": "texture SFALL1  pic SFALL1 tics 8  pic SFALL1 tics 8",
-    "DECORATE.txt": f"""
+ACTORS = f"""
         actor StillArmor replaces GreenArmor {{ States {{
             Spawn:
                 ARM1 A -1
@@ -44,8 +42,7 @@ PATCHES = {
                     args[2] / {FIXED_POINT}.0,
                     WARPF_ABSOLUTEPOSITION | WARPF_ABSOLUTEANGLE | WARPF_NOCHECKPOSITION)
                 stop
-        }} }}""",
-}
+        }} }}"""
 
 
 class Doom(PlanarWorld):
@@ -60,12 +57,22 @@ class Doom(PlanarWorld):
         with needing(settings.name, "vizdoom"):
             import vizdoom
         self._folder = TemporaryDirectory(prefix="worldclone-doom-")
-        self._game = _start(vizdoom, Path(self._folder.name), settings)
+        self._game = vizdoom.DoomGame()
+        files = {"DECORATE.txt": ACTORS.encode()} | self._load(vizdoom, self._game)
+        _start(vizdoom, self._game, Path(self._folder.name), files, settings)
         names = ("POSITION_X", "POSITION_Y", "ANGLE")
         self._variables = [getattr(vizdoom.GameVariable, name) for name in names]
-        floor = _floor_of(self._game.get_state().sectors)
-        super().__init__(settings, floor, longest_step=self.default_step)
+        super().__init__(settings, self._find_floor(), longest_step=self.default_step)
         self.place(self.pose)
+
+    def _load(self, vizdoom: Any, game: Any) -> dict[str, bytes]:
+        """Choose the level -> the files to load over it."""
+        game.load_config(str(Path(vizdoom.scenarios_path, "my_way_home.cfg")))
+        game.set_sectors_info_enabled(True)
+        return {"ANIMDEFS.txt": b"texture SFALL1  pic SFALL1 tics 8  pic SFALL1 tics 8"}
+
+    def _find_floor(self) -> Floor:
+        return _floor_of(self._game.get_state().sectors)
 
     def place(self, pose: Pose) -> None:
         """Put the walker down, at rest."""
@@ -93,7 +100,7 @@ class Doom(PlanarWorld):
         """Poses (N, 3) -> frames (N, H, W, 3). It leaves the walker where it was, but at rest."""
         frames, before = np.empty((len(poses), *self.settings.size, 3), np.uint8), self.pose
         for frame, pose in zip(frames, poses.tolist(), strict=True):
-            self.place(Pose(*pose))
+            self.place(Pose(*pose[:3]))
             frame[:] = self.observe()
         self.place(before)
         return frames
@@ -108,9 +115,9 @@ class Doom(PlanarWorld):
         self._folder.cleanup()
 
 
-def _start(vizdoom: Any, folder: Path, settings: Settings) -> Any:
-    game = vizdoom.DoomGame()
-    game.load_config(str(Path(vizdoom.scenarios_path, "my_way_home.cfg")))
+def _start(
+    vizdoom: Any, game: Any, folder: Path, files: dict[str, bytes], settings: Settings
+) -> None:
     enough = (sides for sides in RESOLUTIONS if sides[1] >= max(settings.size))
     width, height = next(enough, RESOLUTIONS[-1])
     game.set_screen_resolution(getattr(vizdoom.ScreenResolution, f"RES_{width}X{height}"))
@@ -120,15 +127,13 @@ def _start(vizdoom: Any, folder: Path, settings: Settings) -> Any:
     game.set_render_weapon(False)
     game.set_render_messages(False)
     game.set_episode_timeout(0)
-    game.set_sectors_info_enabled(True)
     game.set_available_buttons([getattr(vizdoom.Button, name) for name in BUTTONS])
     game.set_seed(0)
-    for name, text in PATCHES.items():
-        (folder / name).write_text(text)
-    game.add_game_args(f"-file {' '.join(PATCHES)} +movebob 0 +sv_cheats 1")
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    game.add_game_args(f"-file {' '.join(files)} +movebob 0 +sv_cheats 1")
     with chdir(folder):  # the game leaves files where it starts
         game.init()
-    return game
 
 
 def _floor_of(sectors: Any) -> Floor:
