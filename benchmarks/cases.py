@@ -74,6 +74,14 @@ class Case:
         return json.loads(kept.read_text())
 
 
+def scene_case(work: Path, scene: str, **options: Any) -> Case:
+    """A mesh file's path, or a world such as `furnished`, with any options of `record`."""
+    path = Path(scene)
+    words = [f"{key}={value}" for key, value in sorted(options.items())]
+    world = f"mesh:{path.absolute()}" if path.suffix else scene
+    return Case(work, "-".join([path.stem.replace(":", "-"), *words]), world, options)
+
+
 def _train(data: Path, out: Path, options: dict[str, Any]) -> dict[str, float]:
     start = time.perf_counter()
     worldclone.train(data, out, **options)

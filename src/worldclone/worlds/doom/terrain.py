@@ -101,7 +101,7 @@ def _strong_components(floors: Floats) -> NDArray[np.int64]:
     """(Y, X): one number for cells that lead to each other, and -1 where there is no room."""
     flat, width = floors.ravel(), floors.shape[1]
     cells = np.flatnonzero(~np.isnan(flat))
-    starts, ends = np.repeat(cells, 4), (cells[:, None] + [1, -1, width, -width]).ravel()
+    starts, ends = np.repeat(cells, 4), np.add.outer(cells, [1, -1, width, -width]).ravel()
     passable = flat[ends] - flat[starts] <= CLIMB
     edges = starts[passable], ends[passable]
     graph = sparse.coo_array((np.ones(passable.sum()), edges), (flat.size, flat.size))

@@ -42,7 +42,7 @@ def simplified(content: bytes, path: Path) -> tuple[bytes, bytes, dict[str, Fini
     for buffer in tree.get("buffers", ()):
         buffer["uri"] = unquote(buffer.get("uri", BUFFER))
 
-    read = [_read(material) for material in [*tree.get("materials", ()), {}]]
+    read = [*map(_read, tree.get("materials", ())), _read({})]
     textures = [tree["textures"][texture["index"]] for _, texture in read if texture]
     used = {x.get("source") for t in textures for x in (t, *t.get("extensions", {}).values())}
     for index, image in enumerate(tree.get("images", ())):

@@ -65,8 +65,9 @@ def read_model(path: Path) -> tuple[Model, str]:
     with needing(str(path), "mesh"):
         import trimesh
     files = Files(path)
+    finishes: dict[str, Finish] = {}
     try:
-        content, finishes = files.read(path), {}
+        content = files.read(path)
         if kind == ".obj":
             content = _plain_obj(content, files)
         elif kind != ".ply":
