@@ -162,6 +162,7 @@ def test_a_bad_file_is_refused(tmp_path, name, content, cause):
     "saved",
     [
         lambda text: text,
+        lambda text: text.replace("f 1/1 2/2 3/3", "f -4/-3 -3/-2 -2/-1\nv 5 5 5\nvt 5 5"),
         lambda text: codecs.BOM_UTF8.decode() + text.replace("\n", "\r\n"),
         lambda text: "# no mtllib here\n" + text.replace("\nv ", " # a remark\n  v\t"),
         lambda text: text.replace("wall paper", "C:\\Users\\me\\wall paper"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import hashlib
 import re
+from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -90,13 +91,29 @@ def read_model(path: Path) -> tuple[Model, str]:
 
 
 def _plain_obj(content: bytes, files: Files) -> bytes:
-    """trimesh misreads indents, tabs and comments, and takes only the first material library."""
-    lines = content.removeprefix(codecs.BOM_UTF8).splitlines()
-    text = b"\n".join(b" ".join(re.split(rb"(?:^|\s)#", line)[0].split()) for line in lines)
+    """trimesh misreads indents, tabs, comments and relative indices, and takes one library."""
+    lines, counts = [], dict.fromkeys((b"v", b"vt", b"vn"), 0)
+    for line in content.removeprefix(codecs.BOM_UTF8).splitlines():
+        kind, *words = line.replace(b"\t", b" ").partition(b" #")[0].split() or [b"#"]
+        if kind in counts:
+            counts[kind] += 1
+        elif kind == b"f" and b"-" in line:
+            words = [_absolute(word, counts.values()) for word in words]
+        if not kind.startswith(b"#"):
+            lines.append(b" ".join([kind, *words]))
+    text = b"\n".join(lines)
     library = re.compile(rb"^mtllib (.+)$", re.MULTILINE)
     materials = (files[name.decode()] for name in dict.fromkeys(library.findall(text)))
     files.held["materials"] = b"\n".join(one.removeprefix(codecs.BOM_UTF8) for one in materials)
     return b"mtllib materials\n" + library.sub(b"", text)
+
+
+def _absolute(corner: bytes, counts: Iterable[int]) -> bytes:
+    """A face's corner, such as -1/-1, counted from the file's start instead of from its line."""
+    pairs = zip(corner.split(b"/"), counts, strict=False)
+    return b"/".join(
+        b"%d" % (count + 1 + int(i)) if i.startswith(b"-") else i for i, count in pairs
+    )
 
 
 def _parts(scene: Any, finishes: dict[str, Finish], path: Path) -> list[Part]:
