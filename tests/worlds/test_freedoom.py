@@ -41,6 +41,14 @@ def test_nothing_moves_and_the_full_pose_fixes_the_frame(world):
     assert again.fingerprint() == episode.fingerprint()
 
 
+def test_a_bridge_over_a_pit_without_stairs_is_fenced():
+    with closing(make_world("freedoom:E1M3", size=8)) as level:
+        level.place(Pose(-250, 2400, -np.pi / 2))
+        for _ in range(8):
+            level.advance(0)
+        assert level.full_pose()[3] == 96 + 41
+
+
 def test_an_unknown_map_is_refused():
     with pytest.raises(InputError, match="MAP01"):
         make_world("freedoom:MAP1")

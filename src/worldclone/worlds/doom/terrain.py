@@ -31,16 +31,15 @@ class Terrain(Floor):
             at + (np.arange(n) + 0.5) * CELL for at, n in zip(corner, (columns, rows), strict=True)
         )
         sectors = _sectors_at(level, xs, ys)
-        floors = _floors(level, sectors, xs, ys)
-        parts = _strong_components(floors)
         across, along = ((level.landmarks - corner) // CELL).astype(int).T
-        held = parts[along.clip(0, rows - 1), across.clip(0, columns - 1)]
-        inside = parts == np.bincount(held[held >= 0]).argmax()
-
-        heights = level.sectors["floor"].astype(int)[level.beside]
-        lower = np.take_along_axis(level.beside, heights.argmin(1)[:, None], 1)[:, 0]
-        no_return = (np.ptp(heights, axis=1) > CLIMB) & ~np.isin(lower, sectors[inside])
-        level.lines["flags"][no_return] |= IMPASSABLE
+        closing = True
+        while closing:  # a closed drop takes the room of those who leaned over it
+            floors = _floors(level, sectors, xs, ys)
+            parts = _strong_components(floors)
+            held = parts[along.clip(0, rows - 1), across.clip(0, columns - 1)]
+            inside = parts == np.bincount(held[held >= 0]).argmax()
+            standing = inside & (floors == level.sectors["floor"][sectors])
+            closing = _close_drops(level, sectors[standing])
 
         near = ndimage.binary_dilation(inside, np.ones((3, 3))) & (sectors >= 0)
         box = ndimage.find_objects(ndimage.binary_dilation(near).astype(int))[0]
@@ -63,6 +62,16 @@ class Terrain(Floor):
         middle = self.centre(self.roomy_cells[rng.integers(len(self.roomy_cells))])
         x, y = (middle + rng.uniform(-MARGIN, MARGIN, 2)).tolist()
         return Pose(x, y, rng.uniform(-math.pi, math.pi))
+
+
+def _close_drops(level: Level, kept: NDArray[np.int64]) -> bool:
+    """Make every drop impassable that ends in none of some sectors -> whether any was open."""
+    heights = level.sectors["floor"].astype(int)[level.beside]
+    lower = np.take_along_axis(level.beside, heights.argmin(1)[:, None], 1)[:, 0]
+    is_open = (level.beside >= 0).all(1) & (level.lines["flags"] & IMPASSABLE == 0)
+    no_return = is_open & (np.ptp(heights, axis=1) > CLIMB) & ~np.isin(lower, kept)
+    level.lines["flags"][no_return] |= IMPASSABLE
+    return bool(no_return.any())
 
 
 def _sectors_at(level: Level, xs: Floats, ys: Floats) -> NDArray[np.int64]:
