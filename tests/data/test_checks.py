@@ -14,8 +14,10 @@ from worldclone import Episode, InputError
 from worldclone.cli import main
 from worldclone.data.checks import sample
 from worldclone.data.checks.alignment import check_alignment
+from worldclone.data.checks.maps import check_single_map
 from worldclone.data.checks.report import check_for_training, check_recording
 from worldclone.data.checks.sample import Clip
+from worldclone.data.checks.views import Views
 from worldclone.data.writer import write_recording
 
 # A window that slides over a wrapped picture: right, left, down, and not at all.
@@ -57,7 +59,8 @@ def test_every_shift_is_found(options):
         slides = np.random.default_rng(0).normal(0, 3, (400, 2))
         episodes = [Episode(seen(picture(0), slides), slides @ [[1, 2, 0], [0, 1, 0]])]
     assert alignment(episodes).verdict == "yes"
-    for shift in (-2, -1, 1):
+    # One step late and spread by momentum is how a world may behave.
+    for shift in (-6, -2, -1) if options == {"momentum": 0.3} else (-6, -2, -1, 1):
         assert alignment([spoiled(episode, shift) for episode in episodes]).shift == shift
 
 
@@ -82,13 +85,78 @@ def test_no_aligned_or_meaningless_data_raises_the_alarm(seed, lengths, hold, mo
     assert alignment(episodes).verdict != "no"
 
 
-def test_a_pattern_or_an_effect_that_builds_up_is_no_shift():
+def test_a_pattern_is_no_shift():
     pattern = np.tile([0, 0, 1, 2], 100)
     assert alignment([Episode(seen(picture(0), SLIDES[pattern]), pattern)]).verdict == "cannot tell"
-    actions = walk(0, 600).actions
-    for response in ([0.25, 0.75], [0, 0.5, 0.4, 0.3]):
-        slides = lfilter(response, [1], SLIDES[actions], 0)
-        assert alignment([Episode(seen(picture(0), slides), actions)]).verdict == "cannot tell"
+
+
+@pytest.mark.parametrize(
+    ("response", "verdict", "words"),
+    [
+        ([0.25, 0.75], "yes", "most of all 1 step late"),
+        ([0, 0.7, 0.3], "yes", "most of all 1 step late"),
+        ([0, 0, 0, 0.2, 0.6, 0.2], "yes", "most of all 4 steps late"),
+        ([0, 0, 0, 1], "cannot tell", "exactly 3 steps late.*--shift 3"),
+        ([0, 1], "no", "1 step too late"),
+    ],
+)
+def test_a_late_answer_is_the_worlds_lag_unless_it_is_exactly_one_step(response, verdict, words):
+    actions = walk(0, 800).actions
+    episode = Episode(seen(picture(0), lfilter(response, [1.0], SLIDES[actions], 0)), actions)
+    found = alignment([episode])
+    assert (found.verdict, bool(re.search(words, found.reason))) == (verdict, True)
+    # No world answers before it is asked, however spread its answer.
+    early = alignment([spoiled(episode, -len(response))])
+    assert (early.verdict, early.shift < 0) == ("no", True)
+
+
+def laps(seed, way):
+    """Along a strip, of which each direction shows its own side."""
+    rng = np.random.default_rng(seed)
+    actions = rng.integers(2, size=130)
+    strip = np.hstack([picture(10 * way + part)[:32] for part in range(8)])
+    places = 4 * rng.integers(128) + np.cumsum([0, *(4 * actions + 4)])
+    return Episode(strip[:, (places[:, None] + np.arange(32)) % 512].swapaxes(0, 1), actions)
+
+
+def offset_walk(seed, offset):
+    """Its steps keep it on a lattice, which walks with another offset never meet."""
+    actions = walk(seed, 100).actions
+    return Episode(seen(picture(0), SLIDES[actions] * [0, 2], (0, offset)), actions)
+
+
+def short_walk(seed):
+    actions = walk(seed, 10).actions
+    return Episode(
+        seen(picture(0), SLIDES[actions] * [0, 1], (32 * (seed % 2), 4 * (seed // 2))), actions
+    )
+
+
+def jumps(seed):
+    actions = walk(seed, 100).actions
+    return Episode(seen(picture(0, 160), 4 * SLIDES[actions], (8 * (seed % 2), 16 * seed)), actions)
+
+
+@pytest.mark.parametrize(
+    ("episodes", "words"),
+    [
+        (lambda: [laps(seed, seed % 2) for seed in range(14)], "driven both ways"),
+        (lambda: [offset_walk(seed, 4 * (seed % 2)) for seed in range(14)], "other ways"),
+        (lambda: [jumps(seed) for seed in range(14)], "other ways"),
+        (lambda: [short_walk(seed) for seed in range(150)], "sees too little"),
+    ],
+)
+def test_walks_that_could_not_meet_prove_no_second_map(episodes, words):
+    clips = [Clip(e.frames.astype(np.float32), e.actions) for e in episodes()]
+    found = check_single_map(Views(clips))
+    assert (found.verdict, words in found.reason) == ("cannot tell", True), found
+
+
+def test_frames_that_never_change_are_named_as_the_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "MAX_FRAMES", 200)
+    black = Episode(np.zeros((9001, 4, 4, 3), np.uint8), np.arange(9000) % 3)
+    (warning,) = check_for_training(write_recording(tmp_path, [black]))
+    assert "sampled steps changes the picture" in warning
 
 
 @given(st.lists(st.integers(0, 12), min_size=1, max_size=3), st.integers(1, 40), st.booleans())
@@ -162,6 +230,7 @@ def test_train_stops_at_a_shift_with_a_command_that_repairs_it(tmp_path, shift):
 def test_a_world_that_lags_can_still_be_trained_on(tmp_path):
     lagging = [spoiled(walk(0, 300), 1)]
     check_for_training(write_recording(tmp_path / "recorded", lagging, {"policy": "random"}))
+    check_for_training(write_recording(tmp_path / "log", lagging, {"timed": True}))
     data = write_recording(tmp_path / "other", lagging)
     worldclone.train(data, tmp_path / "run", method="vae", preset="tiny", size=8, check=False)
     assert (tmp_path / "run/clone.safetensors").exists()

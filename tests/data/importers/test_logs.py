@@ -62,6 +62,8 @@ def test_a_tub_is_cut_wherever_a_step_is_not_whole(source, imported, capsys):
     edges = (0, 4), (6, 10), (11, 15), (16, 20), (20, 24), (27, 33), (33, 38)
     assert_walks(data, *(range(*edge) for edge in edges))
     assert (data.source["format"], data.source["rate"]) == ("donkeycar", 20)
+    assert imported(data.path, size=4).source["timed"]
+    assert "timed" not in imported(data.path, shift=1).source
     assert [
         line.split(",", 1)[1] for line in (data.path / "cuts.csv").read_text().splitlines()
     ] == [

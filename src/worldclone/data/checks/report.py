@@ -6,8 +6,9 @@ import numpy as np
 
 from worldclone.data.checks.alignment import check_alignment
 from worldclone.data.checks.finding import Finding
+from worldclone.data.checks.maps import check_single_map
 from worldclone.data.checks.sample import draw_sample
-from worldclone.data.checks.views import Views, check_determinism, check_single_map
+from worldclone.data.checks.views import Views, check_determinism
 from worldclone.data.errors import InputError
 from worldclone.data.recording import Recording
 
@@ -34,10 +35,12 @@ def check_recording(recording: Recording) -> dict[str, Finding]:
         SINGLE_MAP: check_single_map(views),
         ENOUGH: _check_amount(recording, views),
     }
-    if found[ALIGNED].shift:
-        found[DETERMINISTIC] = Finding("cannot tell", "The actions must be aligned first.")
-        if "policy" in recording.source:  # `record` wrote each action as it took it
+    if shift := found[ALIGNED].shift:
+        # `record` wrote each action as it took it, and a clock leaves no room for a slip.
+        if "policy" in recording.source or (shift > 0 and recording.source.get("timed")):
             found[ALIGNED] = Finding("cannot tell", f"{found[ALIGNED].reason} The world may lag.")
+        else:
+            found[DETERMINISTIC] = Finding("cannot tell", "The actions must be aligned first.")
     if (maps := recording.source.get("maps", 1)) > 1:
         found[SINGLE_MAP] = Finding("no", f"The imported files held {maps:,} different layouts.")
     return found
@@ -76,6 +79,8 @@ def _check_amount(recording: Recording, views: Views) -> Finding:
     )
     if steps < FEW_STEPS:
         return Finding("no", f"There are {steps:,} steps. Record {MANY_STEPS:,} or more.")
+    if not views.step:
+        return Finding("no", f"None of {sampled:,} sampled steps changes the picture.")
     if not recording.action_shape:
         numbers, counts = np.unique(np.concatenate(recording.actions), return_counts=True)
         if counts.min() < MIN_TIMES_TAKEN:

@@ -1,4 +1,4 @@
-"""What views that come twice say: of chance, of the number of maps, and of coverage."""
+"""What views that come twice say: of chance and of coverage."""
 
 from dataclasses import dataclass
 
@@ -19,15 +19,6 @@ SAME_VIEW_STEPS, OTHER_VIEW_STEPS = 0.02, 0.5
 MIN_REPEATS = 30
 FEW_PARTINGS, MANY_PARTINGS = 0.05, 0.15
 
-SAME_PLACE_DETAILS = 0.7
-"""A distance between pictures, in what a slide by one pixel changes."""
-SURE_GROUP, POSSIBLE_GROUP = (6, 50), (2, 20)
-"""The fewest episodes, and shared views, of a group that proves a second map or may be one."""
-SPLIT_SHARE, JOINED_SHARE = 0.06, 0.15
-"""Of a group's shared views, those that it shares with the other group."""
-MIN_LINKED_SHARE, MIN_JOINED_EPISODES = 0.05, 0.8
-"""Shares of the telling views, and of the episodes."""
-
 
 @dataclass(frozen=True)
 class Match:
@@ -47,6 +38,7 @@ class Views:
         self.before, self.after = (
             (v - before.mean(0)).reshape(len(v), -1) for v in (before, after)
         )
+        self.mean = before.mean(0)
         self.change = np.linalg.norm(self.after - self.before, axis=1)
         self.step = float(np.median(self.change[self.change > 0])) if self.change.any() else 0.0
         self.detail = np.linalg.norm(np.diff(before, axis=2).reshape(len(before), -1), axis=1)
@@ -92,46 +84,3 @@ def check_determinism(views: Views) -> Finding:
     if share > MANY_PARTINGS:
         return Finding("no", f"{seen} The world has chance, or a hidden state such as momentum.")
     return Finding("yes" if share < FEW_PARTINGS else "cannot tell", seen)
-
-
-def check_single_map(views: Views) -> Finding:
-    match, count = views.other_episode, views.episode[-1] + 1
-    if count < 2:
-        return Finding("cannot tell", "There is only one episode.")
-    linked = views.telling & (match.distance < SAME_PLACE_DETAILS * views.detail)
-    links = np.zeros((count, count))
-    np.add.at(links, (views.episode[linked], views.episode[match.index[linked]]), 1)
-    links += links.T
-    joined = links.any(1)
-    links = links[joined][:, joined]
-    crossing, smaller = _weakest_cut(links, *SURE_GROUP)
-    if crossing < SPLIT_SHARE:
-        return Finding(
-            "no",
-            f"About {smaller} of {count} sampled episodes share almost no view with the others. "
-            "They show another map, or a part of this one that no walk connects.",
-        )
-    seen = f"{joined.sum()} of {count} sampled episodes share views with others."
-    overlap = linked.sum() > MIN_LINKED_SHARE * views.telling.sum()
-    crossing, _ = _weakest_cut(links, *POSSIBLE_GROUP)
-    if overlap and crossing > JOINED_SHARE and joined.mean() > MIN_JOINED_EPISODES:
-        return Finding("yes", seen)
-    return Finding("cannot tell", f"{seen} The overlap is small, as in a large map or in many.")
-
-
-def _weakest_cut(links: NDArray[np.float64], episodes: int, views: int) -> tuple[float, int]:
-    """The smallest conductance of a split into two such groups, and the smaller group's size."""
-    if len(links) < 2 * episodes:
-        return 1.0, 0
-    degree = links.sum(1)
-    scale = degree**-0.5
-    # Two axes: where the groups share nothing at all, either may be the one that parts them.
-    axes = np.linalg.eigh(links * scale * scale[:, None])[1][:, -2:] * scale[:, None]
-    cuts = [(1.0, 0)]
-    for order in np.argsort(axes, 0).T:
-        for size in range(episodes, len(links) - episodes + 1):
-            one, other = order[:size], order[size:]
-            volume = min(degree[one].sum(), degree[other].sum())
-            if volume >= 2 * views:
-                cuts.append((links[one][:, other].sum() / volume, min(size, len(other))))
-    return min(cuts)

@@ -81,6 +81,7 @@ class Plan:
     remarks: dict[str, None] = field(default_factory=dict)
     intervals: list[float] = field(default_factory=list)
     """The usual seconds between two frames, of each take that has times."""
+    timed: bool = True
     checksum: int = 0
     """Of all that was read from logs."""
 
@@ -107,7 +108,7 @@ class Plan:
         if self.count and size != self.size:
             raise mixed_sizes(source, size, self.size)
         self.count, self.frames = self.count + len(lengths), self.frames + sum(lengths)
-        self.size = size
+        self.size, self.timed = size, self.timed and take.timed
         self.spelling.learn(take, rows)
         if take.layout is not None:
             self.layouts.add(hash(take.layout))
@@ -143,6 +144,7 @@ class Plan:
             "columns": options.columns and list(options.columns),
             "encoding": options.encoding,
             "rate": request.rate or measured,
+            "timed": self.timed and not request.shift and request.alignment != "into",
             "action_names": self.spelling.names,
             "action_parts": [] if self.spelling.numbers else list(self.spelling.parts),
             "pixel_range": self.span,

@@ -32,6 +32,7 @@ def takes(source: Path, options: Options) -> Iterator[Take]:
             parts=recording.source.get("action_parts", ()),
             continuous=bool(recording.action_shape and recording.source),
             times=np.arange(len(episode.frames)) / rate if rate else None,
+            timed=recording.source.get("timed", False),
             origins=origins,
             height_pitch=episode.height_pitch,
         )

@@ -127,6 +127,7 @@ def _take(bag: Path, options: Options) -> Take | Skipped:
         continuous=True,
         times=seen[kept],
         action_times=starts,
+        timed=True,
         cuts=cuts,
         checksum=checksum,
     )

@@ -75,6 +75,8 @@ class Take:
     """Of each frame, in seconds."""
     action_times: NDArray[Any] | None = None
     """From when each action holds, where they do not come with the frames."""
+    timed: bool = False
+    """Whether a clock has paired the actions with the frames."""
     cuts: Sequence[Cut] = ()
     """Each stretch between two becomes an episode."""
     checksum: int | None = None

@@ -147,6 +147,7 @@ def take_named(table: Table, options: Options, layout: Layout) -> Take:
         parts=values.parts,
         continuous=bool(layout.actions),
         times=None if ordered.times is None else ordered.times[kept],
+        timed=in_force,
         cuts=cuts,
         checksum=checksum,
     )
