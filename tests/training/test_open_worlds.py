@@ -1,5 +1,6 @@
 """Training in a world that is not made of walls."""
 
+import numpy as np
 import pytest
 
 from worldclone import load, record, train
@@ -10,19 +11,35 @@ BRIEF = {"rounds": 1, "frames": 16, "schedule": {"steps": 30}}
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     return record(
-        "village", tmp_path_factory.mktemp("village") / "data", episodes=8, steps=20, size=16
+        "village", tmp_path_factory.mktemp("village") / "data", episodes=12, steps=40, size=16
     )
 
 
-def oracle(data, folder, **volume):
-    config = {"survey": {"flat": BRIEF, "textured": BRIEF, "volume": volume}}
+def oracle(data, folder, **voxels):
+    config = {"survey": {"flat": BRIEF, "textured": BRIEF, "voxels": {"above": 0.01} | voxels}}
     train(data, folder, method="oracle", preset="tiny", config=config, check=False)
     return load(folder)
 
 
-def test_a_volume_is_kept_only_if_it_beats_the_walls(data, tmp_path):
-    kept = oracle(data, tmp_path / "kept", above=0.01)
-    idle = oracle(data, tmp_path / "idle", above=0.01, schedule={"steps": 1})
-    assert (kept.codec.scene.spec.volume_levels, idle.codec.scene.spec.volume_levels) == (2, 0)
+@pytest.fixture(scope="module")
+def kept(data, tmp_path_factory):
+    return oracle(data, tmp_path_factory.mktemp("kept"))
+
+
+def test_voxels_are_kept_only_if_they_beat_the_walls(data, kept, tmp_path):
+    idle = oracle(data, tmp_path, rays=1, colour_rate=1e-6)
+    assert (kept.codec.scene.kind, idle.codec.scene.kind) == ("voxels", "walls")
     errors = [clone.info.notes["oracle"]["decoder_mse"] for clone in (kept, idle)]
     assert errors[0] < 0.7 * errors[1]
+
+
+def test_voxels_are_exported(kept, tmp_path):
+    pytest.importorskip("onnxscript")
+    from onnxruntime import InferenceSession
+
+    from worldclone import export
+
+    export(kept, tmp_path / "out")
+    state = kept.spawn(5, seed=3)
+    [frames] = InferenceSession(tmp_path / "out/decode.onnx").run(None, {"latent": state.latent})
+    assert np.abs(frames.astype(int) - kept.decode(state)).mean() < 0.1

@@ -21,6 +21,7 @@ from worldclone.clone import Clone, CloneState
 from worldclone.data.errors import require_whole
 from worldclone.data.files import PathLike, make_folder, refuse_existing, user_path
 from worldclone.extras import needing
+from worldclone.models.parts import Part
 
 STEP, DECODE, STARTS, FACTS, EXAMPLE = FILES = (
     "step.onnx", "decode.onnx", "starts.npz", "clone.json", "example.py",
@@ -85,6 +86,9 @@ class _Graph(nn.Module):
 def _write_graphs(clone: Clone, folder: Path) -> None:
     traced = clone.spawn(TRACED_WALKERS)
     clone.decode(traced)
+    for part in clone.codec.modules():
+        if isinstance(part, Part):
+            part.prepare_export()
     state = {name: value.contiguous().clone() for name, value in traced.tensors.items()}
     action = torch.from_numpy(_some_actions(clone, TRACED_WALKERS, 0)[1])
 

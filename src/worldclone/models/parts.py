@@ -24,6 +24,7 @@ PARTS = {
     "pose": "survey.codec.PoseCodec",
     "pose-with-momentum": "survey.momentum_codec.MomentumCodec",
     "walls": "models.scene.wall_renderer.WallRenderer",
+    "voxels": "models.scene.voxels.renderer.VoxelRenderer",
     "motion": "models.motion.MotionDynamics",
     "momentum": "models.momentum.MomentumDynamics",
 }
@@ -62,6 +63,9 @@ class Part(nn.Module):
     def __init__(self, spec: Any) -> None:
         super().__init__()
         self.spec = spec
+
+    def prepare_export(self) -> None:
+        """Work out what a traced graph needs as constants, and running on a CPU does not."""
 
 
 class Codec(Part, ABC):

@@ -139,6 +139,10 @@ class Reconstruction:
         pictures = self.preview().of(self.pictures_in(self.keyframes(SAMPLE_FRAMES)))
         return pictures.var(0).mean().item()
 
+    def unexplained(self) -> float:
+        """The renderer's error, as a share of the mean frame's."""
+        return self.errors(self.keyframes(SAMPLE_FRAMES)).mean().item() / (self.variance() + 1e-9)
+
     def depth(self) -> float:
         """The usual distance to what is in view, in steps."""
         scan = self.preview().scan(self.poses_in(self.keyframes(SAMPLE_FRAMES)))

@@ -1,12 +1,12 @@
-"""The volume: its compiled loop against PyTorch, and its growth."""
+"""The volume: its compiled loop against PyTorch."""
 
 import numpy as np
 import pytest
 import torch
 
 from worldclone.models.scene.decoder import SceneShape, SceneSpec, Texture
-from worldclone.models.scene.marching import March
 from worldclone.models.scene.volume import EXTENT, Volume, march_all
+from worldclone.models.scene.volume_marching import march
 from worldclone.models.scene.wall_renderer import WallRenderer
 
 SHAPE = SceneShape(
@@ -28,27 +28,24 @@ def ragged(room):
 
 
 @pytest.mark.parametrize("room", [9000, 700], ids=["all pillars fit", "some do not"])
-def test_both_marches_give_the_same_picture_and_gradients(room):
+def test_both_marches_give_the_same_picture(room):
     volume = ragged(room)
     rays = torch.rand(5, 2) * 2 + 0.3, torch.randn(5, 7, 2), torch.linspace(0.7, -0.7, 9)
-    inputs = [x.requires_grad_() for x in (volume.voxels, *rays, torch.tensor([0.2]))]
-    pulls, results = torch.randn(5, 7, 9, 4), []
-    for march in (March.apply, march_all):
-        picture = march(volume.pillars(), volume.samples, *inputs)
-        results.append([picture, *torch.autograd.grad(picture, inputs, pulls)])
-    for compiled, plain in zip(*results, strict=True):
-        assert (compiled - plain).abs().max() < 1e-4 * plain.abs().max()
+    inputs = volume.pillars(), volume.samples, volume.voxels, *rays, torch.tensor([0.2])
+    compiled, plain = march(*inputs), march_all(*inputs)
+    assert (compiled - plain).abs().max() < 1e-4 * plain.abs().max()
 
 
 @pytest.fixture
 def scene():
     """A red block that floats over grey ground, 0.65 to 0.975 east of the origin."""
-    scene = WallRenderer(SceneSpec(size=(32, 32), shape=SHAPE)).requires_grad_(False)
+    scene = WallRenderer(SceneSpec(size=(32, 32), shape=SHAPE, volume_levels=1)).requires_grad_(
+        False
+    )
     scene.log_heights.fill_(np.log(2 * EXTENT / 16))
-    volume = Volume.of_fog(16, SHAPE.room(1)).requires_grad_(False)
+    volume = scene.volume
     volume.spans.zero_().view(16, 16, 2)[7:9, 12:14] = torch.tensor([1, 3])
     volume.voxels[:] = torch.tensor([1.0, -1, -1, 1])
-    scene.set_volume(volume)
     return scene
 
 
@@ -60,15 +57,6 @@ def test_a_block_stands_where_a_pinhole_shows_it(scene):
         [rows.min(), rows.max(), columns.min(), columns.max()], [8, 15, 12, 19], atol=1
     )
     assert (behind == 128).all()
-
-
-def test_a_finer_level_keeps_the_picture_and_drops_what_nobody_sees(scene):
-    poses, coarse = torch.tensor([[0, 0.1, 0], [0.3, -0.4, 0.7]]), scene.volume
-    before, shown = scene.frames(poses).float(), torch.ones(len(coarse.voxels))
-    scene.set_volume(coarse.refined(shown, shown, SHAPE.room(2)))
-    assert (scene.frames(poses) - before).abs().mean() < 0.3 * (before - 128).abs().mean()
-    scene.set_volume(coarse.refined(0 * shown, 0 * shown, SHAPE.room(2)))
-    assert (scene.frames(poses) == 128).all()
 
 
 def test_poses_far_off_the_map_are_drawn_without_harm(scene):

@@ -1,6 +1,5 @@
 """Drawing a decoder of walls on a CPU, from a snapshot of its weights."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from worldclone.models.scene import pixels, rays
 from worldclone.models.scene.compiled import Layers, Values, network
 from worldclone.models.scene.decoder import SceneDecoder, View
 from worldclone.models.scene.lanes import padded
+from worldclone.models.scene.threads import in_threads
 from worldclone.models.scene.walls import sweep
 
 PIECE_PIXELS = 1 << 15
@@ -48,15 +48,10 @@ class CpuRenderer:
 
     def __call__(self, poses: Tensor) -> Tensor:
         [table], out = _arrays(poses), np.empty((len(poses), *self.size, 3), np.uint8)
-        threads = min(torch.get_num_threads(), len(table) * self.size[1] // THREAD_COLUMNS)
-        if threads < 2:
-            self._fill(table, out)
-        else:
-            shares = np.array_split(table, threads), np.array_split(out, threads)
-            with ThreadPoolExecutor(threads - 1) as pool:
-                others = pool.map(self._fill, *(share[1:] for share in shares))
-                self._fill(shares[0][0], shares[1][0])
-                list(others)
+        most = len(table) * self.size[1] // THREAD_COLUMNS
+        count = max(1, min(torch.get_num_threads(), most))
+        shares = np.array_split(table, count), np.array_split(out, count)
+        in_threads(self._fill, list(zip(*shares, strict=True)))
         return torch.from_numpy(out)
 
     def _fill(self, poses: Values, out: NDArray[np.uint8]) -> None:

@@ -2,8 +2,8 @@
 
 Most of a first-person picture is ground, sky or ceiling, and upright surfaces. Those are drawn
 by geometry, which makes them sharp and makes the picture an exact function of the pose. The veil
-then paints over each column whatever the geometry cannot express. In a world that is not made of
-walls, a volume takes the place of both the walls and the veil.
+then paints over each column whatever the geometry cannot express. Some clones of format 2 have
+a volume in place of both the walls and the veil.
 """
 
 from typing import NamedTuple
@@ -124,12 +124,8 @@ class SceneDecoder(Part):
         )
         self.volume: Volume | None = None
         if levels := spec.volume_levels:
-            self.set_volume(Volume(shape.volume_cells, levels, shape.room(levels)))
-
-    def set_volume(self, volume: Volume) -> None:
-        """Draw with it from now on. It is smooth within a pixel, so one ray a column will do."""
-        self.volume, self.camera.rays_per_column = volume.to(self.reach.device), 1
-        self.spec = self.spec.model_copy(update={"volume_levels": volume.levels})
+            self.volume = Volume(shape.volume_cells, levels, shape.room(levels))
+            self.camera.rays_per_column = 1
 
     def view(self, rows: Tensor | None = None, size: tuple[int, int] | None = None) -> View:
         """For some pixel rows (h,), or all, of a picture of its own size or another."""
@@ -152,7 +148,7 @@ class SceneDecoder(Part):
         `rays` and `pixels` repeat the walls for the `CpuRenderer`, so all three change together.
         """
         if self.volume is not None:
-            return torch.addcmul(*self.layers(poses, view))
+            return self._by_volume(poses, view)
         optics = view.optics
         origins, ahead, hits = self.cast(poses, view)
         shade = self.shade(hits, ahead, optics, detailed)
@@ -183,19 +179,15 @@ class SceneDecoder(Part):
         opacity, paint = self.veil(origins, *optics.sights(ahead, hits.depths), colours, view.rows)
         return torch.lerp(picture, paint, opacity)
 
-    def layers(
-        self, poses: Tensor, view: View, samples: int | None = None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """(B, 3) → the volume's colour, the light that it lets by, and the ground and sky behind
-        it, each (3 or 1, h, B, W). A ray may be cut short after some `samples`."""
+    def _by_volume(self, poses: Tensor, view: View) -> Tensor:
         assert self.volume is not None
         position, ahead = self.camera.place(poses)
         origins, eye = position / self.reach, self.log_heights[:1].exp()
         fan, _, slopes, _, mixing = view.optics
         fans = origins, directions(ahead, (fan[1:] + fan[:-1]) / 2)
-        colour, light = (self.volume(view.pillars, *fans, slopes, eye, samples) @ mixing).split(3)
+        colour, light = (self.volume(view.pillars, *fans, slopes, eye) @ mixing).split(3)
         behind = self.row_colours[:, view.rows, None, None] + self._planes(origins, ahead, view)
-        return colour, light, behind
+        return torch.addcmul(colour, light, behind)
 
     def shade(self, hits: Hits, ahead: Tensor, optics: Optics, detailed: bool) -> Tensor:
         """(4 + levels, B, R+1): a wall's colour, its relative height, each texture's strength."""

@@ -109,10 +109,15 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """From a C-contiguous array: the element at a tuple of indices, and the seven after it."""
+    """From a C-contiguous array: the element at a tuple of indices, and the seven after it.
+    Signed bytes stand for numbers from -1 to 1."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _address(context, builder, signature.args, values)
+        if array.dtype == types.int8:
+            eight = builder.bitcast(address, ir.VectorType(ir.IntType(8), WIDTH).as_pointer())
+            whole = builder.sitofp(builder.load(eight, align=1), _VECTOR)
+            return builder.fmul(whole, _VECTOR([1 / 127] * WIDTH))
         return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
     return _LANES(array, index), lower
@@ -149,3 +154,17 @@ def neighbours(_: Any, array: Any, index: Any, rows: Any, length: Any, columns: 
         return context.make_tuple(builder, signature.return_type, halves)
 
     return types.UniTuple(_LANES, 2)(array, index, _LANES, types.intp, _LANES), lower
+
+
+@intrinsic
+def lane(_: Any, lanes: Any, number: Any) -> Any:
+    return types.float32(_LANES, number), lambda c, builder, s, both: builder.extract_element(*both)
+
+
+@intrinsic
+def swap_halves(_: Any, lanes: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        order = [(k + WIDTH // 2) % WIDTH for k in range(WIDTH)]
+        return builder.shuffle_vector(*values, *values, ir.VectorType(_INDEX, WIDTH)(order))
+
+    return _LANES(_LANES), lower

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import torch
 from pydantic import PositiveInt
 
@@ -19,11 +20,16 @@ from worldclone.training.pose.contacts import ContactTraining
 from worldclone.training.pose.dynamics import train_motion
 from worldclone.training.pose.frames import evenly, read_frames, read_keyframes
 from worldclone.training.pose.stages import run_stage
-from worldclone.training.pose.validation import validate
+from worldclone.training.pose.validation import drawing_error, validate
+from worldclone.training.pose.voxels.settings import VoxelTraining
+from worldclone.training.pose.voxels.stage import map_voxels
 from worldclone.training.pose.walls.inertial_schedule import Tracking
 from worldclone.training.pose.walls.rounds import SceneTraining
 from worldclone.training.pose.walls.stage import map_walls
 from worldclone.training.representation import Representation
+
+HOPELESS_WALLS = 3
+"""Walls are not finished if they begin this many times worse than what calls for voxels."""
 
 
 class SurveySettings(SurveyConfig, SceneTraining):
@@ -33,6 +39,7 @@ class SurveySettings(SurveyConfig, SceneTraining):
     """Of more, an evenly spread sample of segments is used."""
     views: PositiveInt
     """The most keyframes whose descriptors the encoder keeps."""
+    voxels: VoxelTraining
     tracking: Tracking
     contacts: ContactTraining
 
@@ -77,14 +84,33 @@ def train_oracle(
 def _map(
     dataset: TrainingSet, recon: Reconstruction, settings: SurveySettings, device: torch.device
 ) -> Reconstruction:
-    """From a first map to one with a renderer."""
+    """From a first map to one with a renderer: walls, or voxels where those draw it better."""
     if not (recon.rigid or recon.known):
         count = len(recon.registered)
         most = max(1, count * settings.tracking.frames // len(recon.odometry))
         recon = recon.part(evenly(count, most))
     recon = read_keyframes(dataset, recon, device)
-    walls = partial(map_walls, recon, settings, settings.tracking)
-    return run_stage("walls", walls, recon.cache, settings)
+    above = settings.voxels.above if recon.rigid or recon.known else np.inf
+    stage = partial(map_walls, recon, settings, settings.tracking, HOPELESS_WALLS * above)
+    try:
+        walls = run_stage("walls", stage, recon.cache, settings)
+    except NoSurvey:
+        if above >= 1:
+            raise
+        return map_voxels(recon, settings.voxels, 1.0)
+    if above >= 1 or (unexplained := walls.unexplained()) <= above:
+        return walls
+    try:
+        voxels = map_voxels(recon, settings.voxels, unexplained)
+    except NoSurvey:
+        return walls
+    if not (held_out := dataset.held_out()):
+        return min(walls, voxels, key=Reconstruction.unexplained)
+    return min(
+        walls,
+        voxels,
+        key=lambda x: drawing_error(build_codec(x, settings.views), held_out, settings.validation),
+    )
 
 
 def _validated(

@@ -1,6 +1,7 @@
 """Running a stage of the survey once, however often its run is continued."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,16 @@ from worldclone.training.engine.checkpoints import current_checkpoints
 
 
 def run_stage(
-    name: str, stage: Callable[[], Reconstruction], cache: FrameCache, config: SurveyConfig
+    name: str,
+    stage: Callable[[], Reconstruction],
+    cache: FrameCache,
+    config: SurveyConfig,
+    alone: bool = False,
 ) -> Reconstruction:
     """The stage's result, or the one that an earlier run saved. A `NoSurvey` is saved too.
 
-    The result is always rebuilt from what is saved, so a continued run cannot differ.
+    The result is always rebuilt from what is saved, so a continued run cannot differ. A stage that
+    does not call `fit` may be left to the first process `alone`.
     """
 
     def work() -> dict[str, Any]:
@@ -29,7 +35,8 @@ def run_stage(
         except (np.linalg.LinAlgError, ArpackError):
             return {"failure": "the equations for the poses have no solution"}
 
-    state = current_checkpoints().once(name, work)
+    checkpoints = current_checkpoints()
+    state = checkpoints.once(name, partial(checkpoints.ranks.on_main, work) if alone else work)
     if "failure" in state:
         raise NoSurvey(state["failure"])
     return Reconstruction.from_state(state, cache, config)

@@ -36,7 +36,7 @@ def validate(
     """
     if not held_out:
         return {"holds": False, "verdict": "there is too little data to hold any out"}
-    located, share = _locate(codec, held_out, config)
+    located, share, _ = _locate(codec, held_out, config)
     verdict = f"the map explains {share:.1%} of the frames of {len(held_out)} held-out episodes"
     if not (holds := share >= config.least_explained_share):
         verdict += f", short of {config.least_explained_share:.0%}"
@@ -47,11 +47,18 @@ def validate(
     return {"holds": holds, "verdict": verdict, "explained": share}
 
 
+def drawing_error(codec: PoseCodec, held_out: list[Episode], config: ValidationConfig) -> float:
+    """The mean squared error of the episodes where the codec finds them. A lost stretch counts as
+    the mean frame does."""
+    return _locate(codec, held_out, config)[2]
+
+
 @torch.no_grad()
 def _locate(
     codec: PoseCodec, held_out: list[Episode], config: ValidationConfig
-) -> tuple[list[tuple[Tensor, Tensor]], float]:
-    """Each episode's latents and actions, and the share of all frames that they explain."""
+) -> tuple[list[tuple[Tensor, Tensor]], float, float]:
+    """Each episode's latents and actions, the share of all frames that they explain, and the
+    `drawing_error`."""
     device = codec.motions.device
     frames = [torch.tensor(episode.frames, device=device) for episode in held_out]
     sample = torch.cat(frames)[:: 1 + sum(map(len, frames)) // 512].float()
@@ -59,7 +66,7 @@ def _locate(
         FAITHFUL_SHARE * x.var(0, correction=0).mean().item() for x in (sample, _coarse(sample))
     )
     blurred_bar = config.blurred_error_ratio * codec.spec.usual_error * HALF_RANGE**2
-    located, explained = [], []
+    located, explained, errors = [], [], []
     for episode, true in zip(progress.track(held_out, "checking the map"), frames, strict=True):
         actions = torch.tensor(episode.actions, device=device)
         latents = codec.context(true[None], actions[None])[0][0]
@@ -70,8 +77,9 @@ def _locate(
         )
         # A world may be finer than the renderer draws. A wrong place is wrong in few pixels too.
         explained.append((sharp < sharp_bar) | (coarse < coarse_bar) & (sharp < blurred_bar))
+        errors.append(sharp.clip(max=sharp_bar / FAITHFUL_SHARE))
         located.append((latents.cpu(), actions.cpu()))
-    return located, float(np.concatenate(explained).mean())
+    return located, float(np.concatenate(explained).mean()), np.concatenate(errors).mean()
 
 
 @torch.no_grad()

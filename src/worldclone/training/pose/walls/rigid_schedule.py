@@ -2,10 +2,7 @@
 
 First come rounds with flat colours, which are quick and pull walls, camera and segments in from far
 off. After each, the walls are remeshed with as few corners as will do. Then come the textures.
-If the first round of those leaves much unexplained, a volume is tried in place of the walls.
 """
-
-from copy import deepcopy
 
 import numpy as np
 import torch
@@ -24,14 +21,11 @@ from worldclone.survey.mapping.walls.geometry import (
     span_textures,
     walls_of,
 )
-from worldclone.survey.mapping.walls.volume import grow_volume
-from worldclone.survey.reconstruction import ERROR_ROWS, SAMPLE_FRAMES, Reconstruction
+from worldclone.survey.reconstruction import ERROR_ROWS, Reconstruction
 from worldclone.training.pose.walls.rounds import (
-    ROUGH_ROUNDS,
     Phase,
     SceneTraining,
     Stage,
-    VolumeStage,
     train_round,
 )
 
@@ -41,12 +35,10 @@ IMPORTANCE = (0.5, 6.0)
 RESTARTS = 2
 FREE_ROUNDS = 3
 """Flat rounds in which each segment follows its own gradient. Later ones solve for all at once."""
-TRIAL_ROUNDS, TRIAL_ERROR = 3, 0.7
-"""After so many rounds, a volume must be down to this share of the walls' error."""
-VOLUME_POSE_GRAPH_FRAMES = 8000
 
 
-def fit_scene(recon: Reconstruction, settings: SceneTraining) -> None:
+def fit_scene(recon: Reconstruction, settings: SceneTraining, hopeless: float) -> None:
+    """It stops early if the first textures leave more than the `hopeless` share unexplained."""
     known = recon.known
     for _ in range(RESTARTS + 1):
         registered = recon.registered.sum()
@@ -56,14 +48,16 @@ def fit_scene(recon: Reconstruction, settings: SceneTraining) -> None:
         if recon.registered.sum() > 0.98 * registered:
             break
     span_textures(recon)
-    fit_textures(recon, settings, known)
+    fit_textures(recon, settings, known, hopeless)
 
 
-def fit_textures(recon: Reconstruction, settings: SceneTraining, known: bool) -> None:
+def fit_textures(
+    recon: Reconstruction, settings: SceneTraining, known: bool, hopeless: float = np.inf
+) -> None:
     for index in range(settings.textured.rounds):
         importance = _importance(recon, seed_veil=index == 1) if index else None
         train_round(recon, settings.textured, index, Phase.TEXTURED, not known, importance)
-        if index == 0 and _fit_volume(recon, settings.volume, known):
+        if index == 0 and recon.unexplained() > hopeless:
             return
         if not known:
             drop_outliers(recon)
@@ -84,27 +78,6 @@ def _fit_flat(recon: Reconstruction, stage: Stage, known: bool) -> None:
 
 def _flat(recon: Reconstruction, rows: int) -> WallPreview:
     return WallPreview(scene := walls_of(recon), rows, scene.size[1], detailed=False)
-
-
-def _fit_volume(recon: Reconstruction, stage: VolumeStage, known: bool) -> bool:
-    """Whether a volume was called for and did better. If not, the reconstruction is as it was."""
-    keyframes = recon.keyframes(SAMPLE_FRAMES)
-    walls_error = recon.errors(keyframes).mean()
-    if walls_error <= stage.above * recon.variance():
-        return False
-    before = deepcopy(recon.renderer), recon.poses, recon.motion
-    for index in range(stage.rounds):
-        if not known and index >= ROUGH_ROUNDS:
-            optimize_segments(recon, most_frames=VOLUME_POSE_GRAPH_FRAMES)
-        grow_volume(recon)
-        train_round(recon, stage, index, Phase.VOLUME, not known)
-        judged = index + 1 == min(TRIAL_ROUNDS, stage.rounds)
-        if judged and recon.errors(keyframes).mean() > TRIAL_ERROR * walls_error:
-            recon.renderer, recon.poses, recon.motion = before
-            return False
-    if not known:
-        drop_outliers(recon)
-    return True
 
 
 @torch.no_grad()

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from worldclone.models.parts import Config
 from worldclone.models.scene.decoder import SceneShape, rows_of
-from worldclone.models.scene.volume import MOST_LEVELS
 from worldclone.survey.mapping.segment_poses import SegmentPoses, fit_starts
 from worldclone.survey.mapping.walls.geometry import pose_tensor, walls_of
 from worldclone.survey.motion.rigid import RigidMotionModel
@@ -20,38 +19,33 @@ from worldclone.training.engine.loop import Schedule, fit
 
 ROBUST_ERROR = 0.2
 """Beyond this, an error counts linearly: on a scale of -1 to 1."""
-ROUGH_ROUNDS = 2
-"""After these, a volume is sharp enough for the pose graph."""
 
 
 class Phase(IntEnum):
-    FLAT, TEXTURED, VOLUME = range(3)
+    FLAT, TEXTURED = range(2)
 
 
-TITLES = "walls and camera", "textures", "volume"
+TITLES = "walls and camera", "textures"
 # Learning rates in each phase, by the start of the parameter's name.
 # Lengths are in map units, but the camera's offset and the poses are in steps.
 RATES = {
-    "camera.offset": (0.02, 5e-4, 0.03),
-    "camera": (3e-3, 6e-5, 4e-3),
-    "log_heights": (0.03, 2e-4, 0.01),
-    "row_colours": (0.03, 6e-3, 0.01),
-    "walls.retreat": (1e-3, 0, 0),
-    "walls.corners": (6e-4, 3e-5, 0),
-    "wall_codes": (0.05, 0.01, 0),
-    "codes": (0.03, 0.01, 0),
-    "shader": (8e-3, 4e-3, 0),
-    "textures": (0, 0.02, 0),
-    "planes": (0, 0.02, 0.015),
-    "plane_gains": (0, 6e-3, 6e-3),
-    "veil.density": (0, 0.03, 0),
-    "veil.codes": (0, 0.03, 0),
-    "veil.network": (0, 5e-3, 0),
-    "volume": (0, 0, 0.03),
+    "camera.offset": (0.02, 5e-4),
+    "camera": (3e-3, 6e-5),
+    "log_heights": (0.03, 2e-4),
+    "row_colours": (0.03, 6e-3),
+    "walls.retreat": (1e-3, 0),
+    "walls.corners": (6e-4, 3e-5),
+    "wall_codes": (0.05, 0.01),
+    "codes": (0.03, 0.01),
+    "shader": (8e-3, 4e-3),
+    "textures": (0, 0.02),
+    "planes": (0, 0.02),
+    "plane_gains": (0, 6e-3),
+    "veil.density": (0, 0.03),
+    "veil.codes": (0, 0.03),
+    "veil.network": (0, 5e-3),
 }
-POSE_RATES = {"segments": (0.012, 8e-4, 0.08), "shared": (0.004, 1e-4, 0.02), "zoom": (0, 0, 0.08)}
-GRIDS = {"volume", "planes"}
-"""Beside a volume these keep their rates, since each round brings them new detail to learn."""
+POSE_RATES = {"segments": (0.012, 8e-4), "shared": (0.004, 1e-4), "zoom": (0, 0)}
 
 
 class Stage(Config):
@@ -66,18 +60,10 @@ class Stage(Config):
     """Each round's steps and learning rate, as multiples of the last one's."""
 
 
-class VolumeStage(Stage):
-    rounds: int = Field(ge=1, le=MOST_LEVELS)
-    """Each adds a level."""
-    above: PositiveFloat
-    """It is tried if the walls leave more than this share of the frames' variance unexplained."""
-
-
 class SceneTraining(Config):
     shape: SceneShape = SceneShape()
     flat: Stage
     textured: Stage
-    volume: VolumeStage
 
 
 def train_round(
@@ -95,16 +81,16 @@ def train_round(
         recon.keyframes(),
     )
     chances = (torch.ones(len(keyframes)) if importance is None else importance).double().cumsum(0)
-    detailed, rate, fading = phase != Phase.FLAT, stage.schedule.learning_rate, stage.fading**index
-    groups = _groups(scene.named_parameters(), RATES, phase, rate, fading)
+    detailed, rate = phase != Phase.FLAT, stage.schedule.learning_rate * stage.fading**index
+    groups = _groups(scene.named_parameters(), RATES, phase, rate)
     model = nn.ModuleDict({"scene": scene})
     if moving:
         motions, depth = recon.motion.steady(), recon.depth()
         starts = fit_starts(odometry, odometry.dead_reckon(motions), recon.poses, depth)
-        tie = detailed and index > (ROUGH_ROUNDS if phase == Phase.VOLUME else 0)
+        tie = detailed and index > 0
         corrections = SegmentPoses(odometry, starts, motions, depth, tie)
         model["poses"] = corrections.to(recon.device)
-        groups += _groups(corrections.named_parameters(), POSE_RATES, phase, rate, fading)
+        groups += _groups(corrections.named_parameters(), POSE_RATES, phase, rate)
 
     def loss_at(step: int) -> Tensor:
         chosen = keyframes[torch.searchsorted(chances, torch.rand(stage.frames) * chances[-1])]
@@ -125,23 +111,20 @@ def train_round(
         starts, motions = corrections.result()
         recon.motion = RigidMotionModel(motions)
         recon.poses = starts.take(odometry.segment).compose(odometry.dead_reckon(motions))
-        scene.reach.div_(corrections.scale())
 
 
 def _groups(
     parameters: Iterable[tuple[str, nn.Parameter]],
-    rates: Mapping[str, tuple[float, float, float]],
+    rates: Mapping[str, tuple[float, float]],
     phase: int,
     factor: float,
-    fading: float = 1.0,
 ) -> list[dict[str, Any]]:
     members: dict[str, list[nn.Parameter]] = {}
     for name, parameter in parameters:
         members.setdefault(next(key for key in rates if name.startswith(key)), []).append(parameter)
-    fadings = {key: 1 if phase == Phase.VOLUME and key in GRIDS else fading for key in members}
     # A texel's gradient is minute, and Adam's usual epsilon would swallow it.
     return [
-        {"params": own, "lr": rates[key][phase] * (factor * fadings[key]), "eps": 1e-10}
+        {"params": own, "lr": rates[key][phase] * factor, "eps": 1e-10}
         for key, own in members.items()
         if rates[key][phase]
     ]

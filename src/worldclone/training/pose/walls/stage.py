@@ -1,5 +1,7 @@
 """Mapping with the wall renderer, as one stage."""
 
+from dataclasses import replace
+
 from worldclone.survey.mapping.walls.bundle import measure_body
 from worldclone.survey.mapping.walls.geometry import start_walls, walls_of
 from worldclone.survey.reconstruction import Reconstruction
@@ -8,10 +10,14 @@ from worldclone.training.pose.walls.rigid_schedule import fit_scene
 from worldclone.training.pose.walls.rounds import SceneTraining
 
 
-def map_walls(recon: Reconstruction, settings: SceneTraining, tracking: Tracking) -> Reconstruction:
+def map_walls(
+    recon: Reconstruction, settings: SceneTraining, tracking: Tracking, hopeless: float
+) -> Reconstruction:
+    """Leaves `recon` as it was. `hopeless` is as for `fit_scene`."""
+    recon = replace(recon, registered=recon.registered.copy())
     start_walls(recon, settings.shape)
     if recon.rigid or recon.known:
-        fit_scene(recon, settings)
+        fit_scene(recon, settings, hopeless)
     else:
         track(recon, settings, tracking)
     if not recon.rigid:

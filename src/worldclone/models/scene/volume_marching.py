@@ -1,10 +1,8 @@
-"""`Volume.forward` and its gradients as one compiled loop, for a CPU.
+"""`Volume.forward` as one compiled loop, for a CPU.
 
 All rows of a fan pass over the same ground. So each sample blends its four pillars once, and
 skips every row if they are empty. A test holds this and PyTorch to the same results.
 """
-
-from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -24,35 +22,9 @@ OPAQUE = np.float32(1e-5)
 """A ray ends when less than this share of the light gets through."""
 
 
-class Inputs(NamedTuple):
-    """What the picture is differentiable in, or the gradients of the same."""
-
-    voxels: Values  # (N, 4)
-    origins: Values  # (B, 2) from the volume's corner
-    directions: Values  # (B, R, 2)
-    slopes: Values  # (h,)
-    eye: Values  # (1,)
-
-
-class March(torch.autograd.Function):
-    """The pillars, the samples and the `Inputs` → (B, R, h, 4): colour, and the light let by."""
-
-    @staticmethod
-    def forward(context: Any, *given: Tensor) -> Tensor:
-        pillars, samples, *rest = (x.detach().contiguous().numpy() for x in given)
-        inputs = Inputs(*rest)
-        shape = *inputs.directions.shape[:2], len(inputs.slopes), CHANNELS
-        picture = np.empty(shape, np.float32)
-        _march(pillars, samples, inputs, picture, picture[:0], inputs)
-        context.arrays = pillars, samples, inputs, picture
-        return torch.from_numpy(picture)
-
-    @staticmethod
-    def backward(context: Any, *pulls: Tensor) -> tuple[Tensor | None, ...]:
-        pillars, samples, inputs, picture = context.arrays
-        gradients = Inputs(*map(np.zeros_like, inputs))
-        _march(pillars, samples, inputs, picture, pulls[0].contiguous().numpy(), gradients)
-        return None, None, *map(torch.from_numpy, gradients)
+def march(*given: Tensor) -> Tensor:
+    """As `march_all`."""
+    return torch.from_numpy(_march(*(x.detach().contiguous().numpy() for x in given)))
 
 
 @numba.njit(inline="always")
@@ -72,29 +44,20 @@ def _cell(place: np.float32, count: np.float32) -> tuple[int, np.float32]:
 def _march(
     pillars: NDArray[np.int32],
     samples: Values,
-    inputs: Inputs,
-    picture: Values,
-    pulls: Values,
-    gradients: Inputs,
-) -> None:
-    """Fill `picture`. Or, given the `pulls` on a filled one, add to the `gradients`."""
-    backward, slopes, eye = len(pulls) > 0, inputs.slopes, inputs.eye[0]
-    voxels, voxel_pulls = inputs.voxels.reshape(-1), gradients.voxels.reshape(-1)
-    # The blend of four pillars and the pull on it, from one layer below the ground.
-    profile, profile_pull = np.zeros((2, CHANNELS * (LAYERS + 2)), np.float32)
-    corners, shares = np.empty(4, np.uint64), np.empty(4, np.float32)
-    corner_pulls = np.empty(4, np.float32)
-    behind = np.empty(len(slopes), np.float32)  # the pull times what each row has yet to meet
-    sums = np.empty((len(slopes), CHANNELS), np.float32)
+    stored_voxels: Values,
+    origins: Values,
+    directions: Values,
+    slopes: Values,
+    eyes: Values,
+) -> Values:
+    voxels, eye = stored_voxels.reshape(-1), eyes[0]
+    picture = np.zeros((*directions.shape[:2], len(slopes), CHANNELS), np.float32)
+    # The blend of four pillars, from one layer below the ground.
+    profile, corners = np.zeros(CHANNELS * (LAYERS + 2), np.float32), np.empty(4, np.uint64)
     for b, r in np.ndindex(picture.shape[:2]):
-        x, y = inputs.origins[b, 0], inputs.origins[b, 1]
-        dx, dy = inputs.directions[b, r, 0], inputs.directions[b, r, 1]
-        for row in range(len(slopes)):
-            behind[row] = ZERO
-            for c in range(CHANNELS):
-                sums[row, c] = ONE if c == 3 else ZERO
-                if backward:
-                    behind[row] += pulls[b, r, row, c] * picture[b, r, row, c]
+        x, y, dx, dy = origins[b, 0], origins[b, 1], directions[b, r, 0], directions[b, r, 1]
+        sums = picture[b, r]
+        sums[:, 3] = ONE
         top, bottom = 0, len(slopes) - 1
         for s in range(samples.shape[1]):
             depth, scale, side = samples[0, s], samples[1, s], samples[2, s]
@@ -119,15 +82,14 @@ def _march(
             if low >= high:
                 continue
             for n in range(np.uint64(CHANNELS * low), np.uint64(CHANNELS * (high + 2))):
-                profile[n] = profile_pull[n] = ZERO
+                profile[n] = ZERO
             for k in range(4):
                 share = (across if k % 2 else ONE - across) * (along if k // 2 else ONE - along)
                 own, stored, count = _overlap(pillars, corners[k], low, high)
-                shares[k] = share
                 for n in range(count):
                     profile[own + n] += share * voxels[stored + n]
 
-            pulled, lowest, highest = False, np.float32(low), np.float32(high + 1)
+            lowest, highest = np.float32(low), np.float32(high + 1)
             for row in range(np.uint64(top), np.uint64(bottom + 1)):
                 height, light = level + rise * slopes[row], sums[row, 3]
                 if not lowest < height < highest or light < OPAQUE:
@@ -139,46 +101,13 @@ def _march(
                 density = min(density, ONE)
                 # Opacity is the smoothstep of the density, which ends a ray with no exponential.
                 clear = (ONE - density) * (ONE - density) * (ONE + TWO * density)
-                weight, shown, lift = light * (ONE - clear), ZERO, ZERO
+                weight = light * (ONE - clear)
                 sums[row, 3] = light * clear
                 for c in range(3):
                     step = profile[under + 4 + c] - profile[under + c]
                     colour = profile[under + c] + up * step
                     sums[row, c] += weight * colour
-                    if backward:
-                        pull = pulls[b, r, row, c]
-                        shown, lift = shown + pull * colour, lift + weight * pull * step
-                        profile_pull[under + c] += weight * pull * (ONE - up)
-                        profile_pull[under + 4 + c] += weight * pull * up
-                if backward:
-                    pulled, pull = True, ZERO
-                    behind[row] -= weight * shown
-                    if clear > OPAQUE:
-                        slope = SIX * density * (ONE - density)
-                        pull = (light * shown - behind[row] / clear) * slope
-                    profile_pull[under + 3] += pull * (ONE - up)
-                    profile_pull[under + 7] += pull * up
-                    lift += pull * (profile[under + 7] - profile[under + 3])
-                    gradients.slopes[row] += lift * rise
-                    gradients.eye[0] += lift * scale
-            if not pulled:
-                continue
-
-            for k in range(4):
-                own, stored, count = _overlap(pillars, corners[k], low, high)
-                total, share = ZERO, shares[k] * samples[4, s]
-                for n in range(count):
-                    total += profile_pull[own + n] * voxels[stored + n]
-                    voxel_pulls[stored + n] += share * profile_pull[own + n]
-                corner_pulls[k] = total * scale
-            sw, se, nw, ne = corner_pulls[0], corner_pulls[1], corner_pulls[2], corner_pulls[3]
-            twist = ne - nw - se + sw
-            for axis, pull in enumerate((se - sw + along * twist, nw - sw + across * twist)):
-                gradients.origins[b, axis] += pull
-                gradients.directions[b, r, axis] += pull * depth
-        if not backward:
-            for row, c in np.ndindex(sums.shape):
-                picture[b, r, row, c] = sums[row, c]
+    return picture
 
 
 @numba.njit(inline="always")

@@ -1,0 +1,206 @@
+"""Pose → frame and depth, from the voxels, as a clone stores them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from pydantic import Field as Bounded
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from worldclone.data.errors import InputError
+from worldclone.data.frames import Size
+from worldclone.models.parts import Config, Kept
+from worldclone.models.scene.renderer import Lens, Preview, Renderer, as_pictures
+from worldclone.models.scene.threads import in_threads
+from worldclone.models.scene.voxels import cells, marching
+from worldclone.models.scene.voxels.field import Field
+from worldclone.models.scene.voxels.grid import BRICK, MOST_BRICKS, Grid, Level
+from worldclone.models.scene.voxels.pinhole import Pinhole, pixel_centres
+from worldclone.models.scene.voxels.reference import TensorGrid
+
+MOST_VOXELS = 1 << 28
+MOST_SAMPLES = 1024
+PIECE_RAYS = 1 << 17
+THREAD_RAYS = 2048
+"""Fewer do not pay for starting a thread."""
+
+
+class LevelSpec(Config):
+    cell: PositiveFloat
+    first: int = Bounded(ge=0, le=MOST_SAMPLES)
+    last: int = Bounded(ge=1, le=MOST_SAMPLES)
+    runs: int = Bounded(ge=0, le=MOST_VOXELS)
+
+
+class VoxelSpec(Config):
+    size: tuple[PositiveInt, PositiveInt]
+    levels: list[LevelSpec] = Bounded(min_length=2, max_length=32)
+    voxels: int = Bounded(ge=1, le=MOST_VOXELS)
+
+
+class VoxelRenderer(Renderer):
+    """A pose may have up to six numbers, as for `Pinhole`."""
+
+    kind = "voxels"
+    Spec = VoxelSpec
+
+    runs: Tensor
+    """int16 (n, 4): each level's cells, as `cells.to_runs` gives them."""
+    voxels: Tensor
+    """int8 (V, 4)."""
+
+    def __init__(self, spec: VoxelSpec) -> None:
+        super().__init__(spec)
+        self.size, self.camera = spec.size, Pinhole(spec.size)
+        runs = sum(level.runs for level in spec.levels)
+        self.register_buffer("runs", torch.zeros(runs, 4, dtype=torch.int16))
+        self.register_buffer("voxels", torch.zeros(spec.voxels, 4, dtype=torch.int8))
+        self._grid: Kept[Grid] = Kept()
+        self._tables: Kept[TensorGrid] = Kept()
+        self._directions: Kept[dict[Size, Tensor]] = Kept()
+        self.register_load_state_dict_post_hook(VoxelRenderer._check_runs)
+
+    @staticmethod
+    def of(field: Field, camera: Pinhole, size: Size) -> "VoxelRenderer":
+        runs = [cells.to_runs(level.cells) for level in field.levels]
+        levels = [
+            LevelSpec(cell=level.cell, first=level.first, last=level.last, runs=len(own))
+            for level, own in zip(field.levels, runs, strict=True)
+        ]
+        renderer = VoxelRenderer(VoxelSpec(size=size, levels=levels, voxels=len(field.voxels)))
+        renderer.runs, renderer.voxels = map(torch.from_numpy, (np.concatenate(runs), field.voxels))
+        renderer.camera = camera
+        return renderer.to(camera.offset.device)
+
+    def field(self) -> Field:
+        levels = [
+            Level(level.cell, level.first, level.last, cells.from_runs(own))
+            for level, own in zip(self.spec.levels, self._runs_by_level(), strict=True)
+        ]
+        return Field(levels, self.voxels.cpu().numpy())
+
+    def _check_runs(self, *_: object) -> None:
+        """The tables that are built from stored runs must be of a bounded size."""
+        for level, runs in zip(self.spec.levels, self._runs_by_level(), strict=True):
+            lengths, starts = runs[:, 3].astype(np.int64), cells.pack(runs[:, :3])
+            sides = np.ptp(runs[:, :3].astype(float), axis=0) + lengths.max() if len(runs) else 0
+            if (
+                level.first > level.last
+                or (lengths < 1).any()
+                or (np.diff(starts) < lengths[:-1]).any()
+                or lengths.sum() > self.spec.voxels
+                or np.prod(np.divide(sides, BRICK) + 1) > MOST_BRICKS
+            ):
+                raise ValueError("its voxels are out of order")
+
+    def _runs_by_level(self) -> list[np.ndarray]:
+        ends = np.cumsum([level.runs for level in self.spec.levels])
+        return np.split(self.runs.cpu().numpy(), ends[:-1])
+
+    def grid(self) -> Grid:
+        return self._grid.get(self.runs, self._checked_grid)
+
+    def _checked_grid(self) -> Grid:
+        grid = self.field().grid
+        if grid.starts[-1, 2] != len(self.voxels) or not len(grid.slots):
+            raise InputError("clone", "its voxels do not fit their cells", "Train it again.")
+        return grid
+
+    def frames(self, poses: Tensor, size: Size | None = None) -> Tensor:
+        return self.draw(poses, self.directions(size))[0]
+
+    def depths(self, poses: Tensor, size: Size | None = None) -> Tensor:
+        """The sky lies just behind the coarsest level."""
+        farthest = max(level.last * level.cell for level in self.spec.levels[:-1])
+        return self.draw(poses, self.directions(size))[1].clamp_(max=farthest)
+
+    @torch.no_grad()
+    def lens(self, size: Size | None = None) -> Lens:
+        camera = self.camera
+        level = camera.offset.new_tensor([[0, 0, -camera.angles[0].item()]])
+        rays = self.directions(size) @ camera.extrinsics(level)[1][0].T
+        mount = np.array([*camera.offset.tolist(), camera.angles[0].item()])
+        return Lens(mount, rays.cpu().numpy(), camera.field_of_view())
+
+    def preview(self, rows: int, columns: int) -> Preview:
+        return PixelPreview(self, rows, columns)
+
+    @torch.no_grad()
+    def directions(self, size: Size | None = None) -> Tensor:
+        """(h, w, 3) in the camera's axes."""
+        height, width = size = size or self.size
+        if torch.compiler.is_exporting():
+            assert self._directions.value, "a graph takes an earlier call's tables as its constants"
+            return self._directions.value[size]
+        known = self._directions.get(self.camera, dict)
+        if size not in known:
+            down, across = (pixel_centres(n, self.voxels.device) for n in (height, width))
+            known[size] = self.camera.directions(down[:, None], across)
+        return known[size]
+
+    @torch.no_grad()
+    def draw(self, poses: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+        """Poses (N, 3 to 6) and directions (h, w, 3) → uint8 (N, h, w, 3) and depths (N, h, w)."""
+        flat = directions.reshape(-1, 3)
+        if torch.compiler.is_exporting():
+            assert self._tables.value
+            colours, depths = self._by_tensors(self._tables.value, poses, flat)
+        elif self.voxels.is_cpu:
+            colours, depths = self._by_loops(poses, flat)
+        else:
+            pieces = poses.split(max(1, PIECE_RAYS // len(flat)))
+            drawn = [self._by_tensors(self.tables(), piece, flat) for piece in pieces]
+            colours, depths = (torch.cat(parts) for parts in zip(*drawn, strict=True))
+        return colours.view(-1, *directions.shape), depths.view(-1, *directions.shape[:2])
+
+    def prepare_export(self) -> None:
+        self.tables()
+
+    def tables(self) -> TensorGrid:
+        return self._tables.get(self.runs, lambda: TensorGrid(self.grid(), self.voxels.device))
+
+    def _by_tensors(self, tables: TensorGrid, poses: Tensor, flat: Tensor) -> tuple[Tensor, Tensor]:
+        samples = tables.march(self.voxels, *self.camera.rays(poses, flat[None]))
+        return (samples.colours * 127.5 + 128).clamp(0, 255).to(torch.uint8), samples.medians
+
+    def _by_loops(self, poses: Tensor, flat: Tensor) -> tuple[Tensor, Tensor]:
+        grid, voxels, pixels = self.grid(), self.voxels.numpy(), flat.numpy()
+        cameras = [x.numpy() for x in self.camera.extrinsics(poses)]
+        colours = np.empty((len(poses), len(flat), 3), np.uint8)
+        depths = np.empty((len(poses), len(flat)), np.float32)
+
+        def fill(frames: slice, own: slice) -> None:
+            given = *(part[frames] for part in cameras), pixels[own]
+            out = colours[frames, own].reshape(-1, 3), depths[frames, own].reshape(-1)
+            marching.draw(grid, voxels, marching.Wavefront.for_grid(grid), *given, *out)
+
+        threads = max(1, min(torch.get_num_threads(), depths.size // THREAD_RAYS))
+        if len(poses) == 1:
+            in_threads(fill, [(slice(1), own) for own in _shares(len(flat), threads)])
+        else:
+            in_threads(fill, [(frames, slice(None)) for frames in _shares(len(poses), threads)])
+        return torch.from_numpy(colours), torch.from_numpy(depths)
+
+
+def _shares(count: int, parts: int) -> Sequence[slice]:
+    return [slice(count * k // parts, count * (k + 1) // parts) for k in range(parts)]
+
+
+class PixelPreview(Preview):
+    """The same few pixels of the drawn and of the real frames, so that the two agree exactly."""
+
+    def __init__(self, renderer: VoxelRenderer, rows: int, columns: int) -> None:
+        super().__init__(renderer, rows, columns)
+        down, across = (
+            ((torch.arange(some, device=self.device) + 0.5) * (every / some)).long()
+            for some, every in zip(self.size, renderer.size, strict=True)
+        )
+        self.pixels, self.voxels = (down[:, None], across), renderer
+        self.directions = renderer.directions()[self.pixels]
+
+    def of(self, frames: Tensor) -> Tensor:
+        return as_pictures(frames[:, *self.pixels])
+
+    def draw(self, poses: Tensor) -> Tensor:
+        return as_pictures(self.voxels.draw(poses, self.directions)[0])
