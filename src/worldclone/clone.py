@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
@@ -50,8 +50,10 @@ class CloneInfo(Config):
     """The fingerprints of the episodes that training saw."""
     origins: list[str] = Field(default_factory=list)
     """Those of what `import` made these episodes from."""
+    held_out: dict[str, NonNegativeInt] = Field(default_factory=dict)
+    """Some of `episodes` → the frame from which they only served to check the clone."""
     notes: dict[str, Any] = Field(default_factory=dict)
-    """What training found: why `auto` chose its method, and the survey's figures."""
+    """What training found: the grade, why `auto` chose its method, and the survey's figures."""
 
 
 class Starts(NamedTuple):
@@ -111,6 +113,8 @@ class Clone:
         self.codec, self.dynamics, self.info, self.starts = codec, dynamics, info, starts
         self._parts = nn.ModuleDict({"codec": codec, "dynamics": dynamics}).eval()
         self._parts.requires_grad_(False)
+        self.file: Path | None = None
+        """Where it was loaded from, or where `train` wrote it."""
         self._known = np.array(info.actions)
         self.to(device)
 
@@ -332,5 +336,6 @@ def load(path: PathLike, device: Device = None) -> Clone:
             "Copy it again, or make one with `worldclone train`.",
         ) from error
     clone = Clone(parts["codec"], parts["dynamics"], info, starts, device)
+    clone.file = file
     clone._digest = digest  # which need not be worked out twice
     return clone

@@ -40,7 +40,9 @@ def test_the_manuals_example_runs_from_a_world_to_a_film(run):
     for words in (
         "episodes: 8",
         "method: grwm",
-        "held-out error",
+        "With shuffled actions",
+        "grwm: Grade: ",
+        "SSIM",
         "Rollout MSE",
         "report.html",
         "walk.mp4",
@@ -52,8 +54,10 @@ def test_the_manuals_example_runs_from_a_world_to_a_film(run):
     results = json.loads(run("evaluate runs/grwm --data data/test --json --probe-frames 0")[1])
     saved = json.loads(Path("report/results.json").read_text())
     assert results["clones"][0]["rollout_mse"] == saved["clones"][0]["rollout_mse"]
-    status, _, errors = run("evaluate runs/grwm --data data/train")
-    assert (status, "grwm was trained on episode 0" in errors) == (2, True)
+    assert clone["grade"] == clone["notes"]["grade"] == "unusable"
+    assert saved["baselines"]["replay"]["mean"] > 0  # from the data that `train` noted
+    status, out, _ = run("evaluate runs/grwm --data data/train")
+    assert (status, "only the part that training held out" in out) == (0, True)
 
 
 def test_inspect_counts_what_the_data_holds(run, toy):
@@ -73,6 +77,8 @@ def test_inspect_counts_what_the_data_holds(run, toy):
         ("record maze7 out", "maze7: this is neither a world nor a file"),
         ("record maze3 notes.txt", "notes.txt: it already exists"),
         ("train missing out --method vae", "missing: there is no such folder"),
+        ("train held-out out --holdout 1", "Give a share from 0 to 0.9"),
+        ("train held-out out --holdout 0", "auto chooses by held-out walks"),
         ("train held-out out --method vea", "Did you mean vae?"),
         ("evaluate missing --data held-out", "missing: there is no such clone"),
         ("rollout notes.txt --data held-out --out a.gif", "notes.txt: it is damaged, or not a"),

@@ -4,18 +4,19 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from worldclone import InputError, Recording, evaluate
+from worldclone import Episode, InputError, Recording, evaluate
 
-QUICK = {"long_rollouts": 0, "probe_frames": 0}
+QUICK = {"long_rollouts": 0, "probe_frames": 0, "replay_frames": 0}
 
 
 def test_a_perfect_clone_has_perfect_figures(toy):
-    results = evaluate(toy.clone(sure=0.75), toy.recording([200] * 6), windows=20)
+    results = evaluate(toy.clone(sure=0.75), toy.recording([200] * 6), windows=20, replay_frames=0)
     (clone,) = json.loads(json.dumps(results, allow_nan=False))["clones"]
     assert clone["rollout_mse"]["per_step"] == [0] * 48
     assert clone["faithful_horizon"]["median"] == 201 - 15
     assert clone["faithful_horizon"]["censored"]
     assert clone["position_error"]["median"] < 1e-9
+    assert (clone["psnr"], clone["ssim"]) == pytest.approx((58.92, 1), abs=0.01)
     assert clone["probe_mse"] < 0.005
     assert clone["confidence"]["mean"] == 0.75
     assert results["notes"] == []
@@ -78,7 +79,7 @@ def test_a_long_horizon_does_not_hold_its_frames(toy):
 def test_of_a_large_recording_only_what_is_drawn_gets_read(toy, monkeypatch):
     data, read = toy.recording([70] * 30), []
     whole = evaluate(toy.clone(good_steps=3), data, windows=4, **QUICK)
-    monkeypatch.setattr("worldclone.evaluation.heldout.OVERVIEW_FRAMES", 5 * 71)
+    monkeypatch.setattr("worldclone.scoring.heldout.OVERVIEW_FRAMES", 5 * 71)
     get = Recording.__getitem__
     monkeypatch.setattr(Recording, "__getitem__", lambda *args: read.append(args) or get(*args))
     sampled = evaluate(toy.clone(good_steps=3), data, windows=4, **QUICK)
@@ -92,6 +93,50 @@ def test_training_episodes_are_refused(toy):
     clones = [toy.clone("vae"), toy.clone(episodes=[data[2].fingerprint()])]
     with pytest.raises(InputError, match="survey was trained on episode 2"):
         evaluate(clones, data)
+
+
+def test_of_training_data_only_what_no_clone_learned_from_is_measured(toy):
+    data = toy.recording([100] * 4)
+    marks = [episode.fingerprint() for episode in data]
+    clones = [
+        toy.clone(good_steps=3, episodes=marks[:3], held_out={marks[1]: 30, marks[2]: 0}),
+        toy.clone("vae", episodes=marks[:2], held_out={marks[0]: 0, marks[1]: 37}),
+    ]
+    results = evaluate(clones, data, **QUICK)
+    expected = [[1, 37], [1, 38], *([episode, t] for episode in (2, 3) for t in range(39))]
+    assert results["protocol"]["windows"] == expected
+    assert results["data"]["held_out_part"]
+    assert "held out is measured: 266 of 404 frames" in results["notes"][0]
+    frames, actions = data[1].frames[37:100], data[1].actions[37:99]
+    error = np.square(
+        (clones[0].rollout(frames[None, :15], actions[None]) / 1 - frames[15:]) / 127.5
+    )
+    assert results["clones"][0]["rollout_mse"]["per_window"][0] == pytest.approx(error.mean())
+    with pytest.raises(InputError, match=r"longest held-out walk has 64 .* larger --holdout"):
+        evaluate(toy.clone(episodes=marks, held_out={marks[0]: 37}), data, horizon=50)
+
+
+def test_replay_finds_the_training_clip_with_the_same_context_and_actions(toy):
+    walks = list(toy.episodes([90] * 6))
+    clone = toy.clone(episodes=[walk.fingerprint() for walk in walks])
+    options = QUICK | {"replay_frames": 10**6, "train_data": walks}
+    again = [Episode(walk.frames[9:80], walk.actions[9:79]) for walk in walks[2:5]]
+    assert evaluate(clone, again, **options)["baselines"]["replay"]["mean"] == 0
+    fresh = evaluate(clone, list(toy.episodes([70] * 9, seed=1)), **options)["baselines"]
+    assert fresh["replay"]["mean"] > fresh["mean_frame"]["mean"] / 2
+    missing = evaluate(clone, again, **options | {"train_data": None})
+    assert missing["baselines"]["replay"] is None
+    assert "--train-data" in missing["notes"][-1]
+    with pytest.raises(InputError, match="no clone was trained on any of it"):
+        evaluate(clone, again, **options | {"train_data": again})
+
+
+def test_replay_never_shows_held_out_frames(toy):
+    walks = list(toy.episodes([200] * 3))
+    marks = [walk.fingerprint() for walk in walks]
+    clone = toy.clone(episodes=marks, held_out={marks[0]: 0, marks[1]: 100})
+    replay = evaluate(clone, walks, **QUICK | {"replay_frames": 10**6})["baselines"]["replay"]
+    assert min(replay["per_window"]) > 0.01
 
 
 def test_data_of_another_map_is_pointed_out(toy):

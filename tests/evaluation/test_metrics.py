@@ -7,12 +7,12 @@ from scipy import stats
 from worldclone.data.protocol import frame_errors
 from worldclone.evaluation.alignment import align, step_length
 from worldclone.evaluation.examples import choose
-from worldclone.evaluation.metrics import (
+from worldclone.evaluation.probe import Sample, probe_mse
+from worldclone.scoring.metrics import (
     clustered_interval,
     faithful_horizon,
     faithful_steps,
 )
-from worldclone.evaluation.probe import Sample, probe_mse
 
 
 def test_black_against_white_is_an_error_of_four():

@@ -9,8 +9,8 @@ from PIL import Image
 
 from worldclone import InputError, evaluate
 from worldclone.evaluation.alignment import Similarity
-from worldclone.evaluation.heldout import HeldOut
 from worldclone.evaluation.maps import discovered_maps
+from worldclone.scoring.heldout import HeldOut
 
 QUICK = {"context": 2, "horizon": 1, "long_rollouts": 0, "probe_frames": 0}
 
@@ -43,7 +43,7 @@ def test_a_discovered_map_lands_on_the_true_one(toy):
     rows = ["#" * 10, *["#........#"] * 5, "#......#.#", "#........#", "#........#", "#" * 10]
     source = {"plan": {"rows": rows, "origin": [0.875, 0.625], "cell": 0.25}}
     clone = toy.clone()
-    held = HeldOut(toy.recording([1], source=source), {"survey": clone})
+    held = HeldOut(toy.recording([1], source=source), [clone.info.size])
     chart = clone.dynamics.chart()
     chart.free[3, 2] = False
     maps = discovered_maps(chart, held, Similarity(-0.25, 3 + 1j, mirrored=True))

@@ -114,7 +114,7 @@ def test_the_oracle_runs_with_diffusion(data, unseen, folder):
     assert load(folder / "df").rollout(frames, actions).shape == (1, 3, 16, 16, 3)
 
 
-def test_auto_falls_back_where_steps_slip(data, folder):
+def test_auto_doubts_a_survey_where_steps_slip(data, folder):
     """One step in eight is made but not recorded, so no action is one rigid motion."""
 
     def slipping(episode):
@@ -124,9 +124,9 @@ def test_auto_falls_back_where_steps_slip(data, folder):
         )
 
     recording = write_recording(folder / "slipping", map(slipping, data))
-    fallen = train(recording, folder / "fallen", preset="tiny", dynamics="motion")
-    assert fallen.info.method == "grwm"
-    assert "does not hold" in fallen.info.notes["reason"]
+    notes = train(recording, folder / "slipped", preset="tiny", dynamics="motion").info.notes
+    assert notes["grade"] != "faithful"
+    assert "grwm" in notes["reason"]
 
 
 @pytest.mark.parametrize("steps", [1, 40])

@@ -137,6 +137,52 @@ def test_bad_options_are_refused_before_anything_is_made(train, tmp_path, option
     assert not (tmp_path / "run").exists()
 
 
+def test_a_list_of_episodes_gives_the_clone_of_its_recording(train, toy, tmp_path):
+    data = toy.recording([50, 60], "stored")
+    train("listed", data=list(data))
+    train("folder", data=data.path)
+    assert (tmp_path / "listed" / FILE).read_bytes() == (tmp_path / "folder" / FILE).read_bytes()
+
+
+def test_several_recordings_train_one_clone_that_each_can_test(train, toy, tmp_path):
+    first, second = (toy.recording([140] * 2, f"walks-{seed}", seed=seed) for seed in (0, 1))
+    clone = train(data=[first.path, second], holdout=0.75)
+    assert clone.info.episodes == sorted(e.fingerprint() for e in (*first, *second))
+    assert clone.info.notes["training_steps"] == 140
+    results = worldclone.evaluate(tmp_path / "run", second, windows=4, probe_frames=0)
+    assert results["baselines"]["replay"]["mean"] > 0
+    with pytest.raises(InputError, match="it holds a recording"):
+        worldclone.train(first, second.path)
+
+
+def test_no_method_reads_what_is_held_out(train, toy):
+    walks = list(toy.episodes([300] * 3))
+    clone = train(data=walks, holdout=0.3)
+    for walk in walks:
+        cut = clone.info.held_out.get(walk.fingerprint(), 300)
+        walk.frames[cut + 1 :] = 255 - walk.frames[cut + 1 :]
+    other = train("other", data=walks, holdout=0.3)
+    for part in ("codec", "dynamics"):
+        weights = (getattr(each, part).state_dict() for each in (clone, other))
+        torch.testing.assert_close(*weights, rtol=0, atol=0)
+    assert clone.info.notes["held_out"] != other.info.notes["held_out"]
+
+
+def test_every_clone_has_a_grade_unless_nothing_is_to_be_held_out(train, toy):
+    assert "Too few steps" in train().info.notes["limit"]
+    assert "grade" not in train("whole", holdout=0).info.notes
+    short = train("short", data=toy.episodes([10] * 100)).info.notes
+    assert (short["grade"], short["held_out"]["horizon"]) == ("unusable", 8)
+
+
+def test_a_reused_autoencoder_keeps_only_what_it_was_spared(train, toy, tmp_path):
+    data = toy.recording([100] * 10, "long")
+    first = train("first", data=data, holdout=0.1)
+    second = train("second", data=data, holdout=0.3, autoencoder=tmp_path / "first")
+    assert second.info.held_out == first.info.held_out != {}
+    assert second.info.notes["held_out"]["seen_by_autoencoder"]
+
+
 def test_divergence_keeps_the_last_good_state_and_finished_stages(train, tmp_path):
     wild = {"schedule": {"steps": 20, "learning_rate": 1e30}}
     for stage in ("autoencoder", "direct"):

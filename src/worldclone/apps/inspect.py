@@ -91,6 +91,6 @@ def _clone(path: Path) -> dict[str, Any]:
             for name, part in (("codec", clone.codec), ("dynamics", clone.dynamics))
         },
         "training_episodes": len(clone.info.episodes),
-        **clone.info.model_dump(mode="json", exclude={"episodes", "origins"}),
-        "held_out": clone.info.notes.get("held_out"),
+        **clone.info.model_dump(mode="json", exclude={"episodes", "origins", "held_out"}),
+        **{key: clone.info.notes.get(key) for key in ("held_out", "grade", "limit")},
     }

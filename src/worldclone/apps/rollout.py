@@ -17,8 +17,8 @@ from worldclone.data.protocol import CONTEXT
 from worldclone.data.recording import Recording
 from worldclone.evaluation.fit import check_fit, other_world
 from worldclone.evaluation.lineup import Clones, line_up
-from worldclone.evaluation.rollouts import MAX_SEED, shown_steps
 from worldclone.models.devices import Device
+from worldclone.scoring.rollouts import MAX_SEED, shown_steps
 
 DEFAULT_STEPS = 200
 MAX_GIF_STEPS = 1000

@@ -7,7 +7,7 @@ from rich.color import Color
 from rich.style import Style
 from rich.text import Text
 
-from worldclone.cli.output import console
+from worldclone.cli.output import console, show_grade
 
 SHEET_ROWS, SHEET_PIXELS = 2, 15
 BAR_CHARACTERS = 30
@@ -18,6 +18,7 @@ def show(facts: dict[str, Any]) -> None:
     shown = facts | {"size": "{}×{}".format(*facts["size"])}
     if facts["kind"] == "clone":
         console.print("\n".join(_lines(_clone(shown), "")))
+        show_grade(facts["notes"])
         return
     if console.is_terminal and console.color_system and not console.no_color:
         _show_sheet(facts["path"])
@@ -25,15 +26,10 @@ def show(facts: dict[str, Any]) -> None:
 
 
 def _clone(facts: dict[str, Any]) -> dict[str, Any]:
-    facts["notes"] = {key: note for key, note in facts["notes"].items() if key != "held_out"}
-    held_out = facts.pop("held_out")
-    facts["settings"] = facts.pop("settings")  # the longest part goes last, but for the error
-    facts["held-out error"] = (
-        "rollout MSE {rollout_mse:.4f} over {windows} windows; "
-        "the mean frame gives {mean_frame_mse:.4f}".format(**held_out)
-        if held_out
-        else "not measured, as no held-out walk was long enough"
-    )
+    notes, graded = facts["notes"], ("grade", "limit", "held_out")
+    facts = {key: value for key, value in facts.items() if key not in graded}
+    facts["notes"] = {key: note for key, note in notes.items() if key not in graded}
+    facts["settings"] = facts.pop("settings")  # the longest part goes last, but for the grade
     return facts
 
 

@@ -20,13 +20,17 @@ def demo(
 
 def evaluate(
     clones: Clones,
-    data: Annotated[Path, Option(help=f"{DATA_HELP} No clone may have trained on it.")],
+    data: Annotated[Path, Option(help=f"{DATA_HELP} Of training data, the held-out part.")],
     out: Annotated[Path | None, Option(help="A folder for report.html and results.json.")] = None,
     context: Context = 15,
     horizon: Annotated[int, Option(help="Steps predicted in each window.")] = 48,
     windows: Annotated[int, Option(help="Rollouts for the rollout MSE.")] = 200,
     long_rollouts: Annotated[int, Option(help="Episodes for the faithful horizon, or 0.")] = 32,
     probe_frames: Annotated[int, Option(help="Frames for the probe, or 0.")] = 20_000,
+    train_data: Annotated[
+        list[Path] | None, Option(help="What to replay.", show_default="where `train` found it")
+    ] = None,
+    replay_frames: Annotated[int, Option(help="Frames that replay searches, or 0.")] = 200_000,
     seed: Annotated[int, Option(help="Fixes the windows, the probe and any noise.")] = 0,
     device: Device = None,
     as_json: Json = False,
@@ -41,6 +45,8 @@ def evaluate(
         windows=windows,
         long_rollouts=long_rollouts,
         probe_frames=probe_frames,
+        train_data=train_data,
+        replay_frames=replay_frames,
         seed=seed,
         device=device,
     )

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from worldclone.evaluation.table import protocol_line, table
+from worldclone.scoring.summary import grade_line, held_out_line, held_out_rows
 
 if TYPE_CHECKING:
     from worldclone.data.recording import Recording
@@ -83,6 +84,15 @@ def show_trials(results: dict[str, Any]) -> None:
     )
 
 
+def show_grade(notes: dict[str, Any]) -> None:
+    if rows := held_out_rows(notes):
+        console.print(f"\nOn {held_out_line(notes)}:")
+        for label, value in rows.items():
+            console.print(f"  {label:<{max(map(len, rows))}}  {value}")
+        console.print()
+    console.print(grade_line(notes))
+
+
 def show_results(results: dict[str, Any], out: Path | None) -> None:
     """A row for each figure and a column for each clone, which fits a narrow terminal."""
     header, rows = table(results)
@@ -94,6 +104,8 @@ def show_results(results: dict[str, Any], out: Path | None) -> None:
         grid.add_row(*cells)
     console.print(protocol_line(results))
     console.print(grid, soft_wrap=False)
+    for clone in results["clones"]:
+        console.print(f"{clone['name']}: {grade_line(clone['notes'])}")
     for note in results["notes"]:
         console.print(note)
     if out is not None:

@@ -12,7 +12,7 @@ from worldclone.cli.options import DATA_HELP, Device
 
 
 def train(
-    data: Annotated[Path, Argument(help=DATA_HELP)],
+    data: Annotated[list[Path], Argument(metavar="DATA...", help=f"{DATA_HELP} Or several.")],
     out: Annotated[Path, Argument(help="A folder for clone.safetensors.")],
     method: Annotated[str, Option(help="auto, survey, grwm, vae or oracle.")] = "auto",
     dynamics: Annotated[
@@ -24,6 +24,10 @@ def train(
     config: Annotated[Path | None, Option(help="A TOML file that overrides the preset.")] = None,
     autoencoder: Annotated[
         Path | None, Option(help="A vae or grwm clone to build on: only dynamics are trained.")
+    ] = None,
+    holdout: Annotated[
+        float | None,
+        Option(help="The share of the steps that grade it.", show_default="0.1, up to 3,072 steps"),
     ] = None,
     check: Annotated[bool, Option(help="Check the data first; shifted actions stop it.")] = True,
     tensorboard: Annotated[bool, Option(help="Also write the log for TensorBoard.")] = False,
@@ -40,9 +44,11 @@ def train(
         seed=seed,
         config=config,
         autoencoder=autoencoder,
+        holdout=holdout,
         check=check,
         tensorboard=tensorboard,
         device=device,
     )
     if os.environ.get("RANK", "0") == "0":  # under torchrun, one process speaks for all
         output.console.print(f"Saved {clone} in {out}")
+        output.show_grade(clone.info.notes)

@@ -2,22 +2,39 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Protocol, overload
 
 from worldclone.data.episode import Actions, Episode, Frames, describe_actions
 from worldclone.data.errors import InputError
 from worldclone.data.files import PathLike, user_path
 from worldclone.data.frames import Size
 from worldclone.data.parts import finished_parts
-from worldclone.data.plain import PlainFile, list_plain
+from worldclone.data.plain import list_plain
 from worldclone.data.shards import (
     MANIFEST,
     UNFINISHED,
-    ShardEntry,
     list_shard,
     read_manifest,
     shard_path,
 )
+
+
+class Entry(Protocol):
+    """An episode of which all but the frames and poses is at hand."""
+
+    @property
+    def path(self) -> Path: ...
+    @property
+    def size(self) -> Size: ...
+    @property
+    def actions(self) -> Actions: ...
+    @property
+    def has_poses(self) -> bool: ...
+    @property
+    def origins(self) -> tuple[str, ...]: ...
+    def read(self) -> Episode: ...
+    def fingerprint(self) -> str: ...
+    def first_frames(self, count: int) -> Frames: ...
 
 
 class Recording(Sequence[Episode]):
@@ -30,18 +47,20 @@ class Recording(Sequence[Episode]):
     """How `record` or `import` made it; empty for plain episodes."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = user_path(path)
-        self._entries, self.source = _list(self.path)
-        if not self._entries:
+        self._hold(user_path(path), *_list(user_path(path)))
+
+    def _hold(self, path: Path, entries: Sequence[Entry], source: dict[str, Any]) -> None:
+        self.path, self.entries, self.source = path, entries, source
+        if not self.entries:
             raise InputError(
                 self.path,
                 "it holds no episodes",
                 "Give a folder made by `worldclone record`, or one with an .npz file per episode.",
             )
-        self.size: Size = self._entries[0].size
-        self.action_shape: tuple[int, ...] = self._entries[0].actions.shape[1:]
+        self.size: Size = self.entries[0].size
+        self.action_shape: tuple[int, ...] = self.entries[0].actions.shape[1:]
         """() for action numbers, and (K,) for continuous action vectors."""
-        for entry in self._entries:
+        for entry in self.entries:
             if entry.size != self.size:
                 raise InputError(
                     entry.path,
@@ -55,8 +74,8 @@ class Recording(Sequence[Episode]):
                     "its actions are {}, and earlier ones {}".format(*kinds),
                     "Save one kind of action in all episodes.",
                 )
-        self.actions: list[Actions] = [entry.actions for entry in self._entries]
-        self.has_poses = all(entry.has_poses for entry in self._entries)
+        self.actions: list[Actions] = [entry.actions for entry in self.entries]
+        self.has_poses = all(entry.has_poses for entry in self.entries)
 
     @property
     def action_names(self) -> list[str]:
@@ -65,22 +84,22 @@ class Recording(Sequence[Episode]):
 
     def first_frames(self, index: int, count: int) -> Frames:
         """At most `count` frames of an episode. The rest is not read, so no checksum is tested."""
-        return self._entries[index].first_frames(count)
+        return self.entries[index].first_frames(count)
 
     def fingerprint(self, index: int) -> str:
         """An episode's fingerprint. Only a plain episode has to be read for it."""
-        return self._entries[index].fingerprint()
+        return self.entries[index].fingerprint()
 
     def origins(self, index: int) -> tuple[str, ...]:
         """The fingerprints of what `import` made an episode from."""
-        return self._entries[index].origins
+        return self.entries[index].origins
 
     def lineage(self, index: int) -> set[str]:
         """An episode's fingerprint and origins. Episodes that share one show the same walk."""
         return {self.fingerprint(index), *self.origins(index)}
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self.entries)
 
     @overload
     def __getitem__(self, index: int) -> Episode: ...
@@ -88,17 +107,17 @@ class Recording(Sequence[Episode]):
     def __getitem__(self, index: slice) -> list[Episode]: ...
     def __getitem__(self, index: int | slice) -> Episode | list[Episode]:
         if isinstance(index, slice):
-            return [entry.read() for entry in self._entries[index]]
-        return self._entries[index].read()
+            return [entry.read() for entry in self.entries[index]]
+        return self.entries[index].read()
 
     def __iter__(self) -> Iterator[Episode]:
-        return (entry.read() for entry in self._entries)
+        return (entry.read() for entry in self.entries)
 
     def __repr__(self) -> str:
         return f"Recording({str(self.path)!r}, {len(self)} episodes)"
 
 
-def _list(folder: Path) -> tuple[Sequence[PlainFile | ShardEntry], dict[str, Any]]:
+def _list(folder: Path) -> tuple[Sequence[Entry], dict[str, Any]]:
     if not folder.is_dir():
         cause = "it is a file" if folder.exists() else "there is no such folder"
         raise InputError(folder, cause, "Give the folder that holds the episodes.")

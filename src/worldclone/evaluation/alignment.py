@@ -10,8 +10,6 @@ from worldclone.data.episode import Actions, Floats
 
 Points = NDArray[np.complexfloating]
 
-POSE_METHODS = ("survey", "oracle")
-"""Their latents are x, y, cos, sin."""
 TRIAL_PAIRS = 64
 REFITS = 10
 STANDING_SHARE = 1e-3

@@ -1,28 +1,41 @@
 """The protocol, from clones and held-out data to results."""
 
+from itertools import chain
 from typing import Any
 
+import numpy as np
+
+from worldclone.clone import Clone
 from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike, user_path
-from worldclone.data.opening import as_recording
-from worldclone.data.protocol import CONTEXT, HORIZON
+from worldclone.data.gathering import Data, excerpts, gather
+from worldclone.data.protocol import CONTEXT, HORIZON, frame_errors
 from worldclone.data.recording import Recording
-from worldclone.evaluation.fit import other_world
-from worldclone.evaluation.heldout import HeldOut
+from worldclone.evaluation.fit import check_fit, other_world, unseen_spans
 from worldclone.evaluation.lineup import Clones, line_up
-from worldclone.evaluation.measure import Exam, Measured, measure
+from worldclone.evaluation.measure import Exam, Measured, measure, picture_scores
 from worldclone.evaluation.probe import MIN_EPISODES, WARM_UP_FRAMES, draw_sample
+from worldclone.evaluation.replay import noted_recordings, replays, training_part
 from worldclone.evaluation.report import claim, write_report
-from worldclone.evaluation.rollouts import MAX_SEED, trivial_errors
+from worldclone.evaluation.table import BASELINES
 from worldclone.models.devices import Device
+from worldclone.scoring.heldout import HeldOut
+from worldclone.scoring.pictures import ssim
+from worldclone.scoring.rollouts import MAX_SEED, trivial_scores
 
 FORMAT = "worldclone-results"
 VERSION = 1
+PARTIAL = (
+    "This is training data, so only the part that training held out is measured: "
+    "{:,} of {:,} frames."
+)
+NO_TRAINING_DATA = "The replay predictor needs the training data: name it with --train-data."
+SHORT_TRAINING_DATA = "No training episode is as long as a window, so there is no replay predictor."
 
 
 def evaluate(
     clones: Clones,
-    data: Recording | PathLike,
+    data: Data,
     *,
     out: PathLike | None = None,
     context: int = CONTEXT,
@@ -30,6 +43,8 @@ def evaluate(
     windows: int = 200,
     long_rollouts: int = 32,
     probe_frames: int = 20_000,
+    train_data: Data | None = None,
+    replay_frames: int = 200_000,
     seed: int = 0,
     device: Device = None,
 ) -> dict[str, Any]:
@@ -37,7 +52,10 @@ def evaluate(
 
     Returns the results (docs/evaluation.md). The folder `out` gets them as `results.json`, with
     `report.html`. `long_rollouts=0` skips the faithful horizon, and `probe_frames=0` the probe
-    and the position error.
+    and the position error. Of training data, only the part that was held out is used.
+
+    The replay predictor searches `replay_frames` of `train_data`, which defaults to the data that
+    `train` read, if it is still there.
     """
     require_whole("context", context, 1)
     require_whole("horizon", horizon, 1)
@@ -45,21 +63,22 @@ def evaluate(
     require_whole("long_rollouts", long_rollouts, 0)
     require_whole("probe_frames", probe_frames, 0)
     require_whole("seed", seed, 0, MAX_SEED)
-    recording = as_recording(data)
-    longest = max(map(len, recording.actions)) + 1
-    if longest < context + horizon:
-        raise InputError(
-            recording.path,
-            f"its longest episode has {longest} frames, and a rollout needs {context} + {horizon}",
-            "Record longer episodes, or lower --context or --horizon.",
-        )
-    named = line_up(clones, device)
-    held = HeldOut(recording, named)
+    require_whole("replay_frames", replay_frames, 0)
+    recording, named = gather(data), line_up(clones, device)
+    for name, clone in named.items():
+        check_fit(recording, name, clone)
+    spans = unseen_spans(recording, named)
+    unseen = excerpts(recording, spans)
+    partial = _frames(unseen) < _frames(recording)
+    _check_length(unseen, context, horizon, partial)
+    training = _training(named, recording, train_data) if replay_frames else None
+    held = HeldOut(unseen, [clone.info.size for clone in named.values()])
     folder = None if out is None else user_path(out)
     if folder:
         claim(folder)
     exam = Exam(
         held,
+        spans,
         int(context),
         int(seed),
         held.windows(windows, context, int(horizon), seed),
@@ -67,15 +86,65 @@ def evaluate(
         draw_sample(held, probe_frames, seed),
     )
     measured = [measure(name, clone, exam) for name, clone in named.items()]
-    results = _results(exam, measured) | {"notes": _notes(exam, measured, windows, probe_frames)}
+    results = _results(exam, measured, _baselines(exam, training, replay_frames), partial)
+    results["notes"] = _notes(exam, measured, windows, probe_frames)
+    if partial:
+        results["notes"].insert(0, PARTIAL.format(_frames(unseen), _frames(recording)))
+    if replay_frames and results["baselines"]["replay"] is None:
+        results["notes"].append(NO_TRAINING_DATA if training is None else SHORT_TRAINING_DATA)
     if folder:
         write_report(folder, results, exam, measured)
     return results
 
 
-def _results(exam: Exam, measured: list[Measured]) -> dict[str, Any]:
+def _frames(recording: Recording) -> int:
+    return sum(len(actions) + 1 for actions in recording.actions)
+
+
+def _check_length(unseen: Recording, context: int, horizon: int, partial: bool) -> None:
+    longest = max(map(len, unseen.actions)) + 1
+    if longest < context + horizon:
+        raise InputError(
+            unseen.path,
+            f"its longest {'held-out walk' if partial else 'episode'} has {longest} frames, "
+            f"and a rollout needs {context} + {horizon}",
+            "Lower --context or --horizon, or "
+            + ("train with a larger --holdout." if partial else "record longer episodes."),
+        )
+
+
+def _training(named: dict[str, Clone], data: Recording, given: Data | None) -> Recording | None:
+    clones = named.values()
+    if given is None:
+        return training_part(clones, chain(noted_recordings(clones), [data]))
+    recording = gather(given)
+    if (found := training_part(clones, [recording])) is None:
+        raise InputError(
+            recording.path, "no clone was trained on any of it", "Give the data that `train` read."
+        )
+    return found
+
+
+def _baselines(exam: Exam, training: Recording | None, replay_frames: int) -> dict[str, Any]:
+    held, windows, context = exam.held, exam.windows, exam.context
+    errors, similar = (trivial_scores(held, windows, context, s) for s in (frame_errors, ssim))
+    replayed = {}
+    for row, shown in replays(held, windows, context, training, replay_frames) if training else ():
+        episode, start, steps = windows[row]
+        true = held.frames(episode, start + context, steps)
+        replayed[row] = frame_errors(shown, true), ssim(shown, true)
+    if replayed:
+        errors["replay"], similar["replay"] = np.stack([replayed[r] for r in sorted(replayed)], 1)
+    return dict.fromkeys(BASELINES) | {
+        name: exam.summarise(errors[name]) | picture_scores(errors[name], similar[name])
+        for name in errors
+    }
+
+
+def _results(
+    exam: Exam, measured: list[Measured], baselines: dict[str, Any], partial: bool
+) -> dict[str, Any]:
     held = exam.held
-    trivial = trivial_errors(held, exam.windows, exam.context)
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -83,17 +152,18 @@ def _results(exam: Exam, measured: list[Measured]) -> dict[str, Any]:
             "path": str(held.recording.path),
             "episodes": len(held.lengths),
             "frames": int(held.lengths.sum()),
+            "held_out_part": partial,
         },
         "protocol": {
             "context": exam.context,
             "horizon": exam.windows[0].steps,
             "size": list(held.size),
             "seed": exam.seed,
-            "windows": [[window.episode, window.start] for window in exam.windows],
-            "faithful_threshold": exam.threshold,
+            "windows": [exam.place(window) for window in exam.windows],
+            "faithful_threshold": held.threshold,
             "probe_frames": len(exam.sample.poses) if exam.sample else 0,
         },
-        "baselines": {name: exam.summarise(errors) for name, errors in trivial.items()},
+        "baselines": baselines,
         "clones": [one.results for one in measured],
     }
 

@@ -10,9 +10,8 @@ from scipy.stats import rankdata
 
 from worldclone.data.episode import Floats, Frames
 from worldclone.data.frames import resize
-from worldclone.evaluation.heldout import Window
 from worldclone.evaluation.measure import Exam, Measured
-from worldclone.evaluation.rollouts import shown_steps
+from worldclone.scoring.rollouts import shown_steps
 
 STRIP_COLUMNS = 8
 FRAME_MS = 140
@@ -23,7 +22,8 @@ class Example:
     """One window. Each picture is a WebP with the truth on top and a row for each clone."""
 
     title: str
-    window: Window
+    place: list[int]
+    """Its episode and first frame."""
     errors: list[float]
     steps: list[int]
     columns: list[bytes]
@@ -53,7 +53,7 @@ def examples(exam: Exam, measured: list[Measured]) -> list[Example]:
         found.append(
             Example(
                 ", ".join(reasons),
-                window,
+                exam.place(window),
                 errors[:, index].tolist(),
                 (steps[columns] + 1).tolist(),
                 [_webp(stacked[[column]]) for column in columns],

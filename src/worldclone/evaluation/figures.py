@@ -10,12 +10,13 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from worldclone.evaluation.table import BASELINES
+from worldclone.evaluation.table import baselines
 
 DOTS_PER_INCH = 160
 INK, GREY = "#1f2733", "#7b8594"
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 PALETTE = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")
+DASHES = ("--", ":", "-.")
 STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#c5cbd4",
     "axes.labelcolor": INK,
@@ -57,9 +58,8 @@ def error_curves(results: dict[str, Any]) -> bytes:
             for index, clone in enumerate(results["clones"]):
                 errors = clone["rollout_mse"][key]
                 axes.plot(steps, errors, c=colour(index), lw=2, marker=marker, label=clone["name"])
-            for (baseline, name), dashes in zip(BASELINES.items(), ("--", ":"), strict=True):
-                errors = results["baselines"][baseline][key]
-                axes.plot(steps, errors, c=GREY, ls=dashes, marker=marker, label=name)
+            for (name, errors), dashes in zip(baselines(results).items(), DASHES, strict=False):
+                axes.plot(steps, errors[key], c=GREY, ls=dashes, marker=marker, label=name)
             axes.set_xlabel("steps after the last true frame")
             axes.grid()
         panels[0].set(title="Mean over windows", ylabel="MSE")

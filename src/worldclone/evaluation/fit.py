@@ -7,32 +7,36 @@ import numpy as np
 from worldclone import progress
 from worldclone.clone import Clone
 from worldclone.data.episode import describe_actions
-from worldclone.data.errors import InputError, describe_changes
+from worldclone.data.errors import InputError
 from worldclone.data.frames import fit_size
+from worldclone.data.gathering import Span, world_changes
 from worldclone.data.recording import Recording
 
-WORLD_KEYS = ("name", "map_seed", "map", "step", "turn", "physics", "box", "digest", "image_key")
-"""What `record` notes in a source that changes the frames which an action leads to."""
 
+def unseen_spans(recording: Recording, clones: Mapping[str, Clone]) -> list[Span]:
+    """All that no clone has learned from: whole episodes, and the ends that training held out.
 
-def check_unseen(recording: Recording, clones: Mapping[str, Clone]) -> None:
-    """Refuse training episodes, also where `import` has shifted, resized or cut either side."""
-    trained = {
-        mark: (name, clone)
-        for name, clone in clones.items()
-        for mark in (*clone.info.episodes, *clone.info.origins)
-    }
-    for index in progress.track(range(len(recording)), "checking episodes"):
-        if shared := trained.keys() & recording.lineage(index):
-            name, clone = trained[min(shared)]
-            same = recording.fingerprint(index) in clone.info.episodes
+    Training data without such ends is refused, also where `import` has changed either side.
+    """
+    lengths = np.array([len(actions) for actions in recording.actions])
+    indices = progress.track(range(len(recording)), "checking episodes")
+    marks = [recording.fingerprint(index) for index in indices]
+    firsts = np.zeros(len(recording), int)
+    for name, info in ((name, clone.info) for name, clone in clones.items()):
+        trained = {*info.episodes, *info.origins}
+        seen = [i for i, mark in enumerate(marks) if trained & {mark, *recording.origins(i)}]
+        for index in seen:
+            firsts[index] = max(firsts[index], info.held_out.get(marks[index], lengths[index] + 1))
+        if seen and (firsts[seen] > lengths[seen]).all():
+            copy = "" if marks[seen[0]] in info.episodes else "another copy of "
             recorded = "policy" in recording.source
             raise InputError(
                 recording.path,
-                f"{name} was trained on {'' if same else 'another copy of '}episode {index} of it",
+                f"{name} was trained on {copy}episode {seen[0]} of it",
                 "Evaluate on other episodes"
                 + (": record the same map with another --seed." if recorded else " of this world."),
             )
+    return [(int(i), int(firsts[i]), int(lengths[i])) for i in np.flatnonzero(firsts <= lengths)]
 
 
 def check_fit(recording: Recording, name: str, clone: Clone) -> None:
@@ -70,10 +74,6 @@ def check_fit(recording: Recording, name: str, clone: Clone) -> None:
 
 def other_world(recording: Recording, name: str, clone: Clone) -> str | None:
     """A warning, if `record` made both this data and the clone's, but with other settings."""
-    then, now = (
-        {key: source.get(key) for key in WORLD_KEYS}
-        for source in (clone.info.source, recording.source)
-    )
-    if then["name"] and now["name"] and (changes := describe_changes(then, now)):
+    if changes := world_changes(clone.info.source, recording.source):
         return f"The data may show another world than {name} learned: {changes}."
     return None

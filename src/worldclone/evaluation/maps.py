@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from worldclone.data.episode import Floats
 from worldclone.evaluation.alignment import Points, Similarity, as_points
 from worldclone.evaluation.figures import plot
-from worldclone.evaluation.heldout import HeldOut
 from worldclone.evaluation.probe import CLUSTERS
+from worldclone.scoring.heldout import HeldOut
 
 SIDE_INCHES = 3.3
 WALL, PATH = "#d3d8e0", "#0072b2"

@@ -9,12 +9,14 @@ import numpy as np
 from worldclone import progress
 from worldclone.clone import Clone
 from worldclone.data.episode import Floats
-from worldclone.data.protocol import FAITHFUL_SHARE
-from worldclone.evaluation import metrics
-from worldclone.evaluation.alignment import POSE_METHODS, Similarity, align, as_points, step_length
-from worldclone.evaluation.heldout import HeldOut, Window
+from worldclone.data.gathering import Span
+from worldclone.evaluation.alignment import Similarity, align, as_points, step_length
 from worldclone.evaluation.probe import Sample, encode_sample, probe_mse
-from worldclone.evaluation.rollouts import Rollout, roll_out
+from worldclone.scoring import metrics
+from worldclone.scoring.heldout import HeldOut, Window
+from worldclone.scoring.limits import POSE_METHODS
+from worldclone.scoring.pictures import psnr
+from worldclone.scoring.rollouts import Rollout, faithful_horizon, roll_out, starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,16 +24,18 @@ class Exam:
     """The questions, which are the same for every clone."""
 
     held: HeldOut
+    spans: list[Span]
+    """Where each held-out episode lies in the user's data."""
     context: int
     seed: int
     windows: list[Window]
     long_windows: list[Window]
     sample: Sample | None
 
-    @property
-    def threshold(self) -> float:
-        """The running error above which a rollout is no longer faithful."""
-        return FAITHFUL_SHARE * self.held.variance
+    def place(self, window: Window) -> list[int]:
+        """Its episode and first frame, as the user's data counts them."""
+        episode, first, _ = self.spans[window.episode]
+        return [episode, first + window.start]
 
     @cached_property
     def step_length(self) -> float | None:
@@ -59,12 +63,16 @@ class Measured:
 
 
 def measure(name: str, clone: Clone, exam: Exam) -> Measured:
-    info, held = clone.info, exam.held
-    rollouts = _roll_out(f"{name}: rollouts", clone, exam, exam.windows, np.inf)
+    info, held, windows = clone.info, exam.held, exam.windows
+    states = starts(clone, held, windows, exam.context, exam.seed)
+    with progress.task(f"{name}: rollouts", sum(window.steps for window in windows)) as advance:
+        rollouts = roll_out(clone, held, windows, exam.context, states, advance, with_ssim=True)
+    errors = np.array([rollout.errors for rollout in rollouts])
     results: dict[str, Any] = {
         "name": name,
         **info.model_dump(mode="json", include={"method", "dynamics", "preset", "size", "notes"}),
-        "rollout_mse": exam.summarise(np.array([rollout.errors for rollout in rollouts])),
+        "rollout_mse": exam.summarise(errors),
+        **picture_scores(errors, np.array([rollout.ssim for rollout in rollouts])),
         "faithful_horizon": _faithful_horizon(name, clone, exam),
         "confidence": _confidence(rollouts),
         "probe_mse": None,
@@ -85,19 +93,16 @@ def measure(name: str, clone: Clone, exam: Exam) -> Measured:
     return Measured(name, clone, results, rollouts, latents, alignment)
 
 
-def _roll_out(
-    task: str, clone: Clone, exam: Exam, windows: list[Window], stop_above: float
-) -> list[Rollout]:
-    with progress.task(task, sum(window.steps for window in windows)) as advance:
-        return roll_out(clone, exam.held, windows, exam.context, exam.seed, advance, stop_above)
+def picture_scores(errors: Floats, similarities: Floats) -> dict[str, float]:
+    """The means over all predicted frames."""
+    return {"psnr": float(psnr(errors).mean()), "ssim": float(similarities.mean())}
 
 
 def _faithful_horizon(name: str, clone: Clone, exam: Exam) -> dict[str, Any] | None:
     if not exam.long_windows:
         return None
-    rollouts = _roll_out(f"{name}: long rollouts", clone, exam, exam.long_windows, exam.threshold)
-    steps = [metrics.faithful_steps(np.array(r.errors), exam.threshold) for r in rollouts]
-    return metrics.faithful_horizon(steps, [window.steps for window in exam.long_windows])
+    task = f"{name}: long rollouts"
+    return faithful_horizon(task, clone, exam.held, exam.long_windows, exam.context, exam.seed)
 
 
 def _confidence(rollouts: list[Rollout]) -> dict[str, Any] | None:

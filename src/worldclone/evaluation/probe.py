@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from worldclone import progress
 from worldclone.clone import Clone
 from worldclone.data.episode import Floats
-from worldclone.evaluation.heldout import HeldOut, Window
+from worldclone.scoring.heldout import HeldOut, Window
 from worldclone.training.engine.loop import Schedule, fit
 
 WARM_UP_FRAMES = 15

@@ -13,6 +13,7 @@ from worldclone.evaluation import figures, maps, table
 from worldclone.evaluation.examples import examples
 from worldclone.evaluation.measure import Exam, Measured
 from worldclone.evaluation.probe import clusters
+from worldclone.scoring.summary import figure, grade_line
 
 REPORT, RESULTS = "report.html", "results.json"
 # Each file opens with a mark, by which a later run knows that it may replace it.
@@ -57,7 +58,8 @@ def _page(results: dict[str, Any], exam: Exam, measured: list[Measured]) -> str:
     environment = Environment(
         loader=PackageLoader("worldclone.evaluation"), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters |= {"embed": embed, "figure": table.figure, "colour": figures.colour}
+    environment.filters |= {"embed": embed, "figure": figure, "colour": figures.colour}
+    environment.filters["grade_line"] = grade_line
     header, rows = table.table(results)
     held, sample = exam.held, exam.sample
     return environment.get_template(REPORT).render(

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-BASELINES = {"mean_frame": "mean frame", "last_frame": "last frame"}
+from worldclone.scoring.summary import figure, horizon_text
+
+BASELINES = {"mean_frame": "mean frame", "last_frame": "last frame", "replay": "replay"}
 
 
 def protocol_line(results: dict[str, Any]) -> str:
@@ -18,33 +20,34 @@ def protocol_line(results: dict[str, Any]) -> str:
 def table(results: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     """The header, then a row for each clone and trivial predictor. Empty columns are left out."""
     rows = [_clone_cells(clone) for clone in results["clones"]]
-    for key, name in BASELINES.items():
-        rows.append(_error_cells(name, results["baselines"][key]))
+    rows += [_error_cells(name, found, found) for name, found in baselines(results).items()]
     header = [column for column in rows[0] if any(row.get(column) for row in rows)]
     return header, [[row.get(column, "") for column in header] for row in rows]
 
 
-def figure(value: float) -> str:
-    """Three significant digits, so that small errors stay apart."""
-    return f"{value:#.3g}" if value else "0"
+def baselines(results: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The trivial predictors that were measured, by their names."""
+    found = results["baselines"]
+    return {name: found[key] for key, name in BASELINES.items() if found[key]}
 
 
-def _error_cells(name: str, mse: dict[str, Any]) -> dict[str, str]:
+def _error_cells(name: str, mse: dict[str, Any], scores: dict[str, Any]) -> dict[str, str]:
     return {
         "Clone": name,
         "Rollout MSE": figure(mse["mean"]),
         "95% interval": " to ".join(map(figure, mse["interval"] or [])),
         "Median": figure(mse["median"]),
+        "PSNR": f"{scores['psnr']:.1f} dB",
+        "SSIM": f"{scores['ssim']:.3f}",
     }
 
 
 def _clone_cells(clone: dict[str, Any]) -> dict[str, str]:
     horizon, probe = clone["faithful_horizon"], clone["probe_mse"]
     position, confidence = clone["position_error"], clone["confidence"]
-    at_least = "≥ " if horizon and horizon["censored"] else ""
-    return _error_cells(clone["name"], clone["rollout_mse"]) | {
-        "Faithful horizon": f"{at_least}{int(horizon['median']):,}" if horizon else "",
+    return _error_cells(clone["name"], clone["rollout_mse"], clone) | {
+        "Faithful horizon": horizon_text(horizon) if horizon else "",
         "Probe MSE": "" if probe is None else figure(probe),
-        "Position error": figure(position["median"]) if position else "",
+        "Position error": f"{figure(position['median'])} steps" if position else "",
         "Confidence": f"{confidence['mean']:.2f}" if confidence else "",
     }

@@ -10,13 +10,15 @@ from worldclone.clone import Clone, clone_file, load
 from worldclone.data.errors import InputError, check_choice
 from worldclone.data.files import PathLike
 from worldclone.data.frames import Size, fit_size
-from worldclone.data.opening import as_recording
+from worldclone.data.gathering import Data, gather
 from worldclone.data.recording import Recording
 from worldclone.models.autoencoder import Autoencoder
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.methods import DYNAMICS, METHODS
 from worldclone.training.settings import Overrides, Settings, load_settings
 
+AUTO = "auto"
+MAX_HOLDOUT = 0.9
 DEFAULT_SIDE_PIXELS = 64
 MAX_SIDE_PIXELS = 512
 CHECKSUM_DIGITS = 16
@@ -30,6 +32,7 @@ class Job:
     dynamics: str | None
     preset: str
     seed: int
+    holdout: float | None
     settings: Settings
     earlier: Clone | None
     """The clone whose autoencoder is kept."""
@@ -46,6 +49,7 @@ class Job:
             "preset": self.preset,
             "size": self.dataset.size,
             "seed": self.seed,
+            "holdout": self.holdout,
             "reused_autoencoder": self.earlier_checksum or "none",
             "data": {
                 "episodes": len(recording),
@@ -59,7 +63,7 @@ class Job:
 
 
 def make_job(
-    data: Recording | PathLike,
+    data: Data,
     method: str,
     dynamics: str | None,
     preset: str,
@@ -67,19 +71,21 @@ def make_job(
     seed: int,
     config: Overrides,
     autoencoder: PathLike | None,
+    holdout: float | None,
 ) -> Job:
-    check_choice("method", method, METHODS)
+    check_choice("method", method, [AUTO, *METHODS])
     if dynamics is not None:
         check_choice("dynamics", dynamics, DYNAMICS)
     if not 0 <= seed < 2**63:
         raise InputError("seed", f"{seed} is out of range", "Give a number from 0 to 2**63 - 1.")
     settings = load_settings(preset, config)
-    recording = as_recording(data)
+    recording = gather(data)
     earlier, checksum = None, None
     if autoencoder is not None:
         earlier = load(autoencoder, "cpu")
         checksum = _checksum(clone_file(autoencoder).read_bytes())
         method, size = earlier.info.method, size or max(earlier.info.size)
+    holdout = _checked_holdout(holdout, method)
     if dynamics == "motion" and method in ("vae", "grwm"):
         raise InputError(
             "dynamics", f"motion needs poses, which {method} does not find", "Choose df or direct."
@@ -91,11 +97,39 @@ def make_job(
             "Choose --method grwm or vae.",
         )
     dataset = TrainingSet(
-        recording, _training_size(recording.size, size), with_poses=method == "oracle"
+        recording,
+        _training_size(recording.size, size),
+        with_poses=method == "oracle",
+        holdout=holdout,
     )
     if earlier is not None:
         settings = _inherited(settings, earlier, dataset, autoencoder)
-    return Job(recording, dataset, method, dynamics, preset, int(seed), settings, earlier, checksum)
+    return Job(
+        recording,
+        dataset,
+        method,
+        dynamics,
+        preset,
+        int(seed),
+        holdout,
+        settings,
+        earlier,
+        checksum,
+    )
+
+
+def _checked_holdout(share: float | None, method: str) -> float | None:
+    if share is None:
+        return None
+    if not (isinstance(share, int | float) and 0 <= share <= MAX_HOLDOUT):
+        raise InputError(
+            "holdout", f"{share!r} is out of range", f"Give a share from 0 to {MAX_HOLDOUT}."
+        )
+    if not share and method == AUTO:
+        raise InputError(
+            "holdout", "auto chooses by held-out walks", "Give more than 0, or name a --method."
+        )
+    return float(share)
 
 
 def _checksum(content: bytes) -> str:

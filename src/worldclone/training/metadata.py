@@ -1,18 +1,52 @@
 """What a clone keeps of its data, so that it can be played and reset from its file alone."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
-from worldclone.clone import Starts
+from worldclone.clone import CloneInfo, Starts
 from worldclone.data.checks.motion import image_motion
 from worldclone.data.checks.sample import draw_sample
 from worldclone.data.recording import Recording
 from worldclone.training.data.sampler import Trajectory
+from worldclone.training.job import Job
 
 START_FRAMES = 15
 MAX_STARTS = 1024
 MAX_START_BYTES = 1 << 20
 EFFECTS = ("slide", "rise", "zoom", "change")
+
+
+def describe(job: Job, method: str, dynamics: str, notes: dict[str, Any]) -> CloneInfo:
+    """Once the method has read its episodes."""
+    recording, dataset = job.recording, job.dataset
+    held_out = dataset.held_out_from()
+    if job.earlier:  # whose autoencoder may have learned from what this run holds out
+        seen, spared = set(job.earlier.info.episodes), job.earlier.info.held_out
+        held_out = {
+            mark: max(cut, spared.get(mark, 0))
+            for mark, cut in held_out.items()
+            if mark in spared or mark not in seen
+        }
+    return CloneInfo(
+        method=method,
+        dynamics=dynamics,
+        size=dataset.size,
+        actions=dataset.action_numbers,
+        action_names=recording.action_names,
+        action_shape=recording.action_shape,
+        action_bounds=action_bounds(recording),
+        action_effects=action_effects(recording, dataset.action_numbers),
+        source=recording.source,
+        preset=job.preset,
+        seed=job.seed,
+        settings=job.settings.model_dump(mode="json"),
+        episodes=sorted({*dataset.seen(), *(job.earlier.info.episodes if job.earlier else ())}),
+        origins=sorted({*dataset.origins(), *(job.earlier.info.origins if job.earlier else ())}),
+        held_out=held_out,
+        notes=notes | {"training_steps": sum(map(len, dataset.actions))},
+    )
 
 
 def pick_starts(trajectories: list[Trajectory]) -> Starts:

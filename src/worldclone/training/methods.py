@@ -1,20 +1,17 @@
 """The methods and the dynamics, by name. A new one is a function and a line in a table."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import cast
 
 import torch
 
-from worldclone import progress
 from worldclone.models.actions import ActionSpace
 from worldclone.models.autoencoder import Autoencoder
 from worldclone.models.parts import Dynamics
 from worldclone.survey.codec import PoseCodec
 from worldclone.survey.errors import NoSurvey
 from worldclone.training.data.dataset import TrainingSet
-from worldclone.training.engine.loop import Diverged
 from worldclone.training.latent.autoencoder import encode_dataset, train_grwm, train_vae
 from worldclone.training.latent.dynamics import train_diffusion, train_direct
 from worldclone.training.pose.dynamics import train_motion
@@ -40,33 +37,13 @@ def encoded(codec: Autoencoder, dataset: TrainingSet, device: torch.device) -> R
 
 
 def _survey(dataset: TrainingSet, settings: Settings, device: torch.device) -> Representation:
-    found = train_survey(dataset, settings.survey, device)
-    if not found.notes["survey"]["holds"]:
-        progress.say(f"Warning: the survey does not hold: {found.notes['survey']['verdict']}.")
-    return found
+    if not dataset.action_numbers:
+        raise NoSurvey("the actions are continuous vectors")
+    return train_survey(dataset, settings.survey, device)
 
 
 def _oracle(dataset: TrainingSet, settings: Settings, device: torch.device) -> Representation:
     return train_oracle(dataset, settings.survey, device)
-
-
-def _auto(dataset: TrainingSet, settings: Settings, device: torch.device) -> Representation:
-    """The survey where held-out walks confirm it, else GRWM."""
-    try:
-        if not dataset.action_numbers:
-            raise NoSurvey("the actions are continuous vectors")
-        # On a copy of the random state, so that falling back gives the very clone of `grwm`.
-        with torch.random.fork_rng(devices=[]):
-            found = train_survey(dataset, settings.survey, device)
-        if not found.notes["survey"]["holds"]:
-            raise NoSurvey(found.notes["survey"]["verdict"])
-    except (NoSurvey, Diverged) as error:
-        reason = f"Chose grwm, since the survey does not hold: {error}."
-    else:
-        progress.say(reason := f"Chose survey: {found.notes['survey']['verdict']}.")
-        return replace(found, notes=found.notes | {"reason": reason})
-    progress.say(reason)
-    return replace(_grwm(dataset, settings, device), notes={"reason": reason})
 
 
 def _diffusion(
@@ -94,7 +71,6 @@ def _motion(
 
 
 METHODS: dict[str, Callable[[TrainingSet, Settings, torch.device], Representation]] = {
-    "auto": _auto,
     "survey": _survey,
     "grwm": _grwm,
     "vae": _vae,

@@ -73,6 +73,7 @@ class RunDir:
     def finish(self, clone: Clone) -> None:
         self._write_recipe()
         self._ranks.on_main(lambda: clone.save(self.path / FILE_NAME))
+        clone.file = self.path / FILE_NAME
         self.clear()
 
     def rescue(self, save: Callable[[Path], None]) -> Path:
@@ -145,7 +146,8 @@ class RunDir:
         for theirs in self._ranks.exchange(list(marks.items())):
             marks.update(theirs)
         if self._ranks.is_main:
-            content = {"recipe": self._recipe, "read": dict(sorted(marks.items()))}
+            content: dict[str, Any] = {"recipe": self._recipe, "read": dict(sorted(marks.items()))}
+            content["folders"] = [str(path.absolute()) for path in self._dataset.folders]
             with atomic(self.path / TRAINING_RECIPE) as scratch:
                 scratch.write_text(json.dumps(content, indent=1), "utf-8")
 

@@ -8,8 +8,8 @@ from worldclone.apps.reproduce.budget import read_table
 from worldclone.apps.reproduce.experiments import Contender
 from worldclone.apps.reproduce.findings import FIGURES, Findings
 from worldclone.apps.reproduce.verdicts import Sample
-from worldclone.evaluation.table import figure
 from worldclone.models.parts import Config
+from worldclone.scoring.summary import figure
 
 
 class Case(Config):

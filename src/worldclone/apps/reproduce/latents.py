@@ -14,9 +14,9 @@ from worldclone.data.episode import Floats
 from worldclone.data.protocol import frame_errors
 from worldclone.data.recording import Recording
 from worldclone.evaluation import probe
-from worldclone.evaluation.heldout import HeldOut
 from worldclone.evaluation.maps import cluster_map
 from worldclone.models import losses
+from worldclone.scoring.heldout import HeldOut
 
 SEED = 0
 FITTED_FRAMES = 200_000
@@ -28,7 +28,7 @@ def study(
 ) -> dict[str, Any]:
     """Tables 1 to 3 and Figure 7, from one encoding of the held-out frames."""
     clone = load(clone_folder)
-    held = HeldOut(Recording(held_out / EPISODES), {"the clone": clone})
+    held = HeldOut(Recording(held_out / EPISODES), [clone.info.size])
     sample = probe.draw_sample(held, probe_frames, SEED)
     if sample is None:
         return {"failure": "the world has no poses"}

@@ -14,7 +14,7 @@ from worldclone.apps.reproduce.stages import plan
 from worldclone.apps.reproduce.verdicts import ASSUMED_LUCK
 from worldclone.data.files import atomic
 from worldclone.evaluation.report import REPORT, embed
-from worldclone.evaluation.table import figure
+from worldclone.scoring.summary import figure
 
 CLAIMS = "claims.md"
 FORMAT, VERSION = "worldclone-reproduction", 1

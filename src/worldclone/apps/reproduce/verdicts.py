@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from worldclone.data.episode import Floats
-from worldclone.evaluation.metrics import CONFIDENCE_LEVEL, clustered_interval
+from worldclone.scoring.metrics import CONFIDENCE_LEVEL, clustered_interval
 
 HELD, FAILED, CLOSE, NOT_RUN = "held", "did not hold", "too close to call", "not run"
 SMALLEST = 1e-9

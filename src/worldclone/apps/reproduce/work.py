@@ -44,7 +44,9 @@ def train_clone(
 
 
 def score_rollouts(out: Path, clone: Path, held_out: Path, **protocol: Any) -> dict[str, Any]:
-    results = evaluate(clone, held_out / EPISODES, long_rollouts=0, probe_frames=0, **protocol)
+    results = evaluate(
+        clone, held_out / EPISODES, long_rollouts=0, probe_frames=0, replay_frames=0, **protocol
+    )
     return results["clones"][0]["rollout_mse"] | {
         "episodes": [episode for episode, _ in results["protocol"]["windows"]],
         "baselines": {"mean-frame": results["baselines"]["mean_frame"]},

@@ -1,6 +1,7 @@
 """A recording as training sees it."""
 
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,13 +9,12 @@ import numpy as np
 from worldclone.data.episode import Actions, Episode
 from worldclone.data.errors import InputError
 from worldclone.data.frames import Size, resize
+from worldclone.data.gathering import folders
 from worldclone.data.recording import Recording
 from worldclone.models.actions import ActionSpace, ActionVectors
+from worldclone.training.data.split import checked_pieces, held_out_cuts
 
 MAX_ACTIONS = 256
-HELD_OUT_SHARE = 0.05
-HELD_OUT_STEPS = 3072
-SHORTEST_HELD_OUT_STEPS, LONGEST_HELD_OUT_STEPS = 8, 256
 
 
 class TrainingSet:
@@ -23,9 +23,15 @@ class TrainingSet:
     True poses are withheld unless asked for, so no method but the oracle can read them.
     """
 
-    def __init__(self, recording: Recording, size: Size, with_poses: bool = False) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        size: Size,
+        with_poses: bool = False,
+        holdout: float | None = None,
+    ) -> None:
         self.path, self.size = recording.path, size
-        self._recording = recording
+        self._recording, self.folders = recording, folders(recording)
         self.marks: dict[int, str] = {}
         """Each episode that was read → its fingerprint, then that of any poses that were read."""
         taken = np.concatenate(recording.actions)
@@ -41,11 +47,11 @@ class TrainingSet:
         self._all_actions = [
             np.searchsorted(self.action_numbers, a) if a.ndim == 1 else a for a in recording.actions
         ]
-        lengths = [len(actions) for actions in recording.actions]
-        self._cuts = _held_out_cuts(lengths)
+        self._lengths = [len(actions) for actions in recording.actions]
+        self._cuts = held_out_cuts(self._lengths, holdout)
         self._spans = [
             (index, self._cuts.get(index, length))
-            for index, length in enumerate(lengths)
+            for index, length in enumerate(self._lengths)
             if self._cuts.get(index) != 0
         ]
         self.actions: list[Actions] = [self._all_actions[i][:stop] for i, stop in self._spans]
@@ -59,7 +65,21 @@ class TrainingSet:
 
     def held_out(self) -> list[Episode]:
         """Walks that indexing never gives, on which a clone is checked."""
-        return [self._read(i, cut, len(self._all_actions[i])) for i, cut in self._cuts.items()]
+        walks = []
+        for index, pieces in checked_pieces(self._cuts, self._lengths).items():
+            whole = self._read(index, pieces[0][0], pieces[-1][1])
+            for first, last in np.subtract(pieces, pieces[0][0]).tolist():
+                frames, poses = whole.frames[first : last + 1].copy(), whole.poses
+                poses = None if poses is None else poses[first : last + 1]
+                walks.append(Episode(frames, whole.actions[first:last], poses))
+        return walks
+
+    def held_out_from(self) -> dict[str, int]:
+        """Each held-out episode's fingerprint → the frame from which no method saw it."""
+        self.marks |= {index: self.mark(index) for index in self._cuts if index not in self.marks}
+        copies = Counter(mark.split()[0] for mark in self.marks.values())
+        cuts = {self.marks[index].split()[0]: cut for index, cut in self._cuts.items()}
+        return {mark: cut for mark, cut in sorted(cuts.items()) if copies[mark] == 1}
 
     def __iter__(self) -> Iterator[Episode]:
         return (self[index] for index in range(len(self)))
@@ -96,16 +116,3 @@ def _vectors(taken: Actions) -> ActionVectors:
     spread = taken.std(0, np.float64)
     spread[spread < np.finfo(np.float32).tiny] = 1  # a part that never varies
     return ActionVectors(mean=taken.mean(0, np.float64).tolist(), spread=spread.tolist())
-
-
-def _held_out_cuts(lengths: list[int]) -> dict[int, int]:
-    """Episode → the step from which it is held out: all of a short one, the end of a long one."""
-    room = min(HELD_OUT_STEPS, int(HELD_OUT_SHARE * sum(lengths)))
-    longest = min(room, LONGEST_HELD_OUT_STEPS)
-    cuts = {}
-    for index in np.random.default_rng(0).permutation(len(lengths)).tolist():
-        steps = min(lengths[index], longest)
-        if SHORTEST_HELD_OUT_STEPS <= steps <= room:
-            cuts[index] = lengths[index] - steps
-            room -= steps
-    return cuts

@@ -1,8 +1,8 @@
-"""Held-out episodes, checked against the clones and laid out for reading at random."""
+"""Held-out episodes, laid out for reading at random."""
 
 import os
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 from typing import NamedTuple
@@ -10,13 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from worldclone import progress
-from worldclone.clone import Clone
 from worldclone.data.episode import Actions, Floats, Frames
 from worldclone.data.files import unwritable
 from worldclone.data.frames import Size, resize
-from worldclone.data.protocol import HALF_RANGE
+from worldclone.data.protocol import FAITHFUL_SHARE, HALF_RANGE
 from worldclone.data.recording import Recording
-from worldclone.evaluation.fit import check_fit, check_unseen
 
 OVERVIEW_FRAMES = 100_000
 
@@ -32,17 +30,14 @@ class Window(NamedTuple):
 class HeldOut:
     """An episode is read when it is first needed, so the data may be of any size.
 
-    Its frames then wait in a temporary file, at each clone's size.
+    Its frames then wait in a temporary file, at each of the clones' `sizes`.
     """
 
-    def __init__(self, recording: Recording, clones: Mapping[str, Clone]) -> None:
-        for name, clone in clones.items():
-            check_fit(recording, name, clone)
-        check_unseen(recording, clones)
+    def __init__(self, recording: Recording, sizes: Iterable[Size]) -> None:
         self.recording, self.actions = recording, recording.actions
         self.lengths = np.array([len(actions) + 1 for actions in self.actions])
         """Frames in each episode."""
-        self._sizes = {clone.info.size for clone in clones.values()}
+        self._sizes = set(sizes)
         self.size = min(self._sizes)
         """Errors are measured at the smallest clone's size."""
         self._offsets: dict[tuple[int, Size], int] = {}
@@ -54,6 +49,8 @@ class HeldOut:
         self.overview: list[int] = sorted(order[:count].tolist())
         """The episodes that stand for the whole: all, or a sample of a large recording."""
         self.mean_frame, self.variance = self._mean_frame()
+        self.threshold = FAITHFUL_SHARE * self.variance
+        """The running error above which a rollout is no longer faithful."""
 
     def frames(self, episode: int, start: int, count: int, size: Size | None = None) -> Frames:
         """(count, H, W, 3), by default at the size at which errors are measured."""
@@ -75,6 +72,10 @@ class HeldOut:
         frames = [self.frames(w.episode, w.start, count, size) for w in windows]
         actions = [self.actions[w.episode][w.start : w.start + count - 1] for w in windows]
         return np.stack(frames), np.stack(actions)
+
+    def future_actions(self, window: Window, context: int) -> Actions:
+        """Those that lead into the window's predicted frames."""
+        return self.actions[window.episode][window.start + context - 1 :][: window.steps]
 
     def windows(self, count: int, context: int, horizon: int, seed: int) -> list[Window]:
         """One at random from each of `count` equal shares of all windows, or all if fewer."""

@@ -1,0 +1,1 @@
+"""Scores of a clone's rollouts, which training's grade and the evaluation share."""
