@@ -6,7 +6,7 @@ import pytest
 import worldclone
 from worldclone import InputError, import_data
 from worldclone.data.writer import write_recording
-from worldclone.evaluation.fit import check_unseen
+from worldclone.evaluation.fit import check_fit, check_unseen
 
 
 def save_plain(folder, episodes):
@@ -51,3 +51,10 @@ def test_actions_past_int64_are_refused(tmp_path):
             attempt()
     np.savez(tmp_path / "source/0.npz", frames=frames, actions=actions - np.uint64(1))
     assert import_data(tmp_path / "source", tmp_path / "out").actions[0][1] == 2**63 - 1
+
+
+def test_vectors_with_their_parts_in_another_order_do_not_fit(toy):
+    data = toy.recording([5], source={"action_parts": ["throttle", "steering"]})
+    check_fit(data, "clone", toy.clone(source=data.source))
+    with pytest.raises(InputError, match="--columns in that order"):
+        check_fit(data, "clone", toy.clone(source={"action_parts": ["steering", "throttle"]}))

@@ -55,6 +55,13 @@ def check_fit(recording: Recording, name: str, clone: Clone) -> None:
             f"its actions are {own}, and those of {name} are {other}",
             "Give episodes of the world that the clone learned.",
         )
+    given, learned = (s.get("action_parts", []) for s in (recording.source, clone.info.source))
+    if given != learned and sorted(given) == sorted(learned):
+        raise InputError(
+            recording.path,
+            f"its actions are {', '.join(given)}, and those of {name} are {', '.join(learned)}",
+            "Import it with --columns in that order.",
+        )
     names = clone.info.action_names
     for number, called in enumerate(recording.action_names):
         if called in names and names.index(called) != number:

@@ -78,6 +78,7 @@ def test_a_table_reads_the_same_however_it_was_saved(
         ("frame,action\n0,0\n33,1\n67,2\n100,3\n", [[0], [1], [2], [3]]),
         ("time,action\n2024-05-01 10:00:01,1\n2024-05-01T10:00:00,0\n", [[0], [1]]),
         ("time,action\n10:00.5,1\n9:59.5,0\n", [[0], [1]]),
+        ('time,action\n"1,000.5",1\n999.5,0\n"1.001,5",2\n', [[0], [1], [2]]),
         ("time,action\n2,3\n2,2\n1,1\n1,0\n", [[0], [1], [2], [3]]),
     ],
 )
@@ -85,6 +86,19 @@ def test_other_tables(tmp_path, text, values):
     (tmp_path / "actions.csv").write_text(text, "utf-8")
     take = read(tmp_path / "actions.csv")
     assert (take.actions.tolist(), take.cuts) == (values, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("frame,action\n", "no rows below its header"),
+        ("steering\n0.5\n(0.25)\n1\n", r"line 3: its steering is '\(0.25\)', not a number"),
+        ("time,action\n01/02/2024 10:00,1\n", "line 2: .* not a number or an ISO date"),
+        ('action\n"[1, 2]"\n[3]\n', "line 3: its action has 1 numbers, and earlier ones 2"),
+    ],
+)
+def test_what_is_ambiguous_or_empty_is_named(episode, refused, text, words):
+    refused(episode(text), words)
 
 
 def test_four_key_columns_give_three_different_actions(episode, imported):

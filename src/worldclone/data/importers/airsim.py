@@ -1,16 +1,16 @@
 """AirSim's recorder: `airsim_rec.txt`, with the car's controls and its true pose in each row."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from worldclone.data.episode import Floats
-from worldclone.data.importers.table import log_files
+from worldclone.data.importers.table import NamedLog
 from worldclone.data.importers.tables.columns import picture_columns, read_values
 from worldclone.data.importers.tables.log import Layout, take_named
 from worldclone.data.importers.tables.text import Row, Table, read_table
+from worldclone.data.importers.tables.titles import title_of
 from worldclone.data.importers.take import Options, Take
 from worldclone.data.importers.timeline import heading
 
@@ -18,22 +18,9 @@ CONTROLS = ("Steering", "Throttle", "Brake", "Handbrake")
 POSE = ("POS_X", "POS_Y", "Q_W", "Q_X", "Q_Y", "Q_Z")
 
 
-def recognises(source: Path) -> bool:
-    return any(map(_is_log, log_files(source, _is_log)))
-
-
-def takes(source: Path, options: Options) -> Iterator[Take]:
-    for path in log_files(source, _is_log):
-        yield options.once(path, partial(_take, path, options))
-
-
-def _is_log(path: Path) -> bool:
-    return path.name.lower() == "airsim_rec.txt"
-
-
 def _take(path: Path, options: Options) -> Take:
     table = _one_column_a_camera(read_table(path, options))
-    written = {cell.upper(): cell for cell in table.header}
+    written = {title_of(cell).upper(): cell for cell in table.header}
     # Early releases wrote no pose and no handbrake. A drone has no controls at all.
     controls = [name for name in CONTROLS if name.upper() in written] or None
     pose = [written[name] for name in POSE] if {*POSE} <= {*written} else []
@@ -55,3 +42,6 @@ def _poses(table: Table, rows: Sequence[Row], columns: Sequence[int]) -> Floats:
     """AirSim's y points right and its z down, so both y and the heading change their sign."""
     values = read_values(table, rows, columns).actions
     return np.column_stack([values[:, 0], -values[:, 1], -heading(*values[:, 2:].T)])
+
+
+FORMAT = NamedLog("airsim_rec.txt", _take)

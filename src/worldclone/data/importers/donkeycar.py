@@ -51,7 +51,7 @@ def _take(tub: Path, options: Options) -> Take | Skipped:
     records = {record.get(INDEX, place): record for place, record in _records(tub)}
     header = list(dict.fromkeys(key for record in records.values() for key in record))
     if len(header) < 2:
-        return Skipped(tub, "it holds no records")
+        return Skipped(tub, f"it holds no {'readable ' * bool(records)}records")
     commands = next((pair for pair in COMMANDS if {*pair} <= {*header}), None)
     if commands and not options.columns and _follow_pilot(records.values(), commands):
         remarks.append("Where the autopilot drove, its commands are taken.")
@@ -72,8 +72,8 @@ def _records(tub: Path) -> Iterator[tuple[str, Record]]:
     """Of every catalog that is there: a manifest that was not saved last lists only some."""
     for path in visible(tub):
         if CATALOG.fullmatch(path.name):
-            with reading(path, "catalog"), path.open("rb") as file:
-                for number, line in enumerate(file, 1):
+            with reading(path, "catalog"):
+                for number, line in enumerate(path.read_bytes().splitlines(), 1):
                     if line.strip():
                         yield f"{path.name}, line {number}", _parsed(line)
         elif named := RECORD.fullmatch(path.name):
@@ -84,10 +84,10 @@ def _records(tub: Path) -> Iterator[tuple[str, Record]]:
 def _parsed(text: bytes) -> Record:
     """Empty where a power cut has damaged it."""
     try:
-        record = json.loads(text)
-    except ValueError:
+        record = dict(json.loads(text))
+        return record | {INDEX: int(record[INDEX])} if INDEX in record else record
+    except (OverflowError, RecursionError, TypeError, ValueError):
         return {}
-    return record if isinstance(record, dict) and isinstance(record.get(INDEX, 0), int) else {}
 
 
 def _deleted(tub: Path) -> set[int]:

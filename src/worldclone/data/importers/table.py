@@ -1,6 +1,7 @@
 """Any table with a column of pictures' names and columns of actions."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,24 @@ from worldclone.data.importers.take import Options, Take
 
 SUFFIXES = (".csv", ".tsv")
 GLANCE_BYTES = 1 << 14
+
+
+@dataclass(frozen=True)
+class NamedLog:
+    """A format whose table always has one name."""
+
+    name: str
+    read: Callable[[Path, Options], Take]
+
+    def recognises(self, source: Path) -> bool:
+        return any(map(self._is_log, _files(source, self._is_log)))
+
+    def takes(self, source: Path, options: Options) -> Iterator[Take]:
+        for path in _files(source, self._is_log):
+            yield options.once(path, partial(self.read, path, options))
+
+    def _is_log(self, path: Path) -> bool:
+        return path.name.lower() == self.name
 
 
 def recognises(source: Path) -> bool:
@@ -26,7 +45,7 @@ def takes(source: Path, options: Options) -> Iterator[Take]:
         yield options.once(path, partial(_take, path, options))
 
 
-def log_files(source: Path, wanted: Callable[[Path], bool]) -> list[Path]:
+def _files(source: Path, wanted: Callable[[Path], bool]) -> list[Path]:
     """The file that is named, or the wanted ones in a folder and in its folders."""
     if source.is_file():
         return [source]
@@ -39,7 +58,7 @@ def _take(path: Path, options: Options) -> Take:
 
 
 def _tables(source: Path) -> list[Path]:
-    return log_files(source, lambda p: p.suffix.lower() in SUFFIXES and _names_pictures(p))
+    return _files(source, lambda p: p.suffix.lower() in SUFFIXES and _names_pictures(p))
 
 
 def _names_pictures(path: Path) -> bool:

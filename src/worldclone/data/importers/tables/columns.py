@@ -106,7 +106,7 @@ def _whole(table: Table, rows: Sequence[Row], column: int) -> NDArray[Any]:
     numeric = [row for row, value in zip(rows, values, strict=True) if value]
     named = [row for row, value in zip(rows, values, strict=True) if row(column) and not value]
     for row in named:
-        if SPREADSHEET_ERROR.fullmatch(row(column)) or not folded(row(column)).isprintable():
+        if SPREADSHEET_ERROR.fullmatch(row(column)) or min(folded(row(column)), default="") < " ":
             raise table.refusal(row, f"{row(column)!r} is not an action", "Mend the cell.")
     if numeric and named:
         odd = min(named, numeric, key=len)

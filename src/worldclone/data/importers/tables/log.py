@@ -108,7 +108,9 @@ def take_named(table: Table, options: Options, layout: Layout) -> Take:
     usual = layout.camera if layout.camera in cameras else None
     picture = cameras[pick_camera(table.path, cameras, options.camera or usual)]
     actions = action_columns(table, options.columns or layout.actions)
-    rows = [_checked(row, picture, actions if layout.actions else ()) for row in table.rows]
+    posed = [table.header.index(name) for name in layout.pose_columns]
+    needed = [*actions, *posed] if layout.actions else posed
+    rows = [_checked(table, row, picture, needed) for row in table.rows]
     counter = table.header.index(layout.counter) if layout.counter else None
     ordered = put_in_order(replace(table, rows=rows), picture, actions, counter)
 
@@ -134,7 +136,6 @@ def take_named(table: Table, options: Options, layout: Layout) -> Take:
     good = [ordered.rows[at] for at in kept]
     paths = [files[row(picture)] for row in good]
     values = read_values(table, good, actions)
-    posed = [table.header.index(name) for name in layout.pose_columns]
     # A command holds from its row's time on, unless a blank in the first row shows otherwise.
     in_force = ordered.times is not None and all(row(actions[0]) for row in good[:1])
     return Take(
@@ -199,12 +200,10 @@ def _shared(one: list[str], other: list[str]) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
 
 
-def _checked(row: Row, picture: int, commands: Sequence[int]) -> Row:
-    if not row.fault and not names_picture(row(picture)):
-        return row._replace(fault=NO_PICTURE)
-    if not row.fault and not all(row(at) for at in commands):
-        return row._replace(fault="rows without a command")
-    return row
+def _checked(table: Table, row: Row, picture: int, needed: Sequence[int]) -> Row:
+    faults = [f"rows without {table.header[at]}" for at in needed if not row(at)]
+    fault = next(iter(faults), "") if names_picture(row(picture)) else NO_PICTURE
+    return row._replace(fault=row.fault or fault)
 
 
 def _roles(

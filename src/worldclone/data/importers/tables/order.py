@@ -43,6 +43,8 @@ def put_in_order(
 
     counter = first(titled(table, titles.COUNTER) if counter is None else [counter], number)
     clock = first(titled(table, titles.TIME), _time)
+    if counter is None and clock is None and picture is None:  # times that cannot be read
+        clock = first(titled(table, titles.TIME), lambda cell: len(cell) or None)
     episode = first(titled(table, titles.EPISODE), lambda cell: len(cell) or None)
     used = [at for at in (episode, counter, clock) if at is not None]
     labels = [row(episode) if episode is not None else "" for row in table.rows]
@@ -90,8 +92,9 @@ def _column(table: Table, column: int, parse: Callable[[str], float | None]) -> 
         if not row.fault and (value is None or np.isinf(value)):
             raise table.refusal(
                 row,
-                f"its {table.header[column]} is {row(column)!r}, not a number",
-                "Mend the cell, or remove the row.",
+                f"its {table.header[column]} is {row(column)!r}, not a number"
+                + " or an ISO date" * (parse is _time),
+                "Mend the cell, or rename the column to have it ignored.",
             )
     return _filled(values)
 

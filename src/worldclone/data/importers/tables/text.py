@@ -91,6 +91,8 @@ def read_table(path: Path, options: Options, bare_header: Sequence[str] = ()) ->
     # A header comes again where a logger was restarted, or under the title "Actions".
     again = {(name,) for name in ("action", "actions")} | {_written(header)}
     table = Table(path, header, [row for row in rows if _written(row.cells) not in again])
+    if not table.rows:
+        raise InputError(path, "it has no rows below its header", "Add them, or move it away.")
     for row in table.rows:
         if any(row.cells[len(header) :]):
             raise table.refusal(
@@ -123,8 +125,7 @@ def _start(path: Path, text: str, asked: Collection[str]) -> tuple[_Start, bool]
     for candidates in (starts, early(" ")):
         if _known((best := max(candidates, key=rank)).cells, asked):
             return best, True
-    width = max(len(start.cells) for start in starts)
-    first = next(start for start in starts if len(start.cells) == width)
+    first = max(starts, key=rank)
     return first, not any(map(_is_value, first.cells))
 
 

@@ -13,7 +13,7 @@ TIME = re.compile(
 )
 EPISODE = re.compile(rf"(episode|session|trajectory){_INDEX}|vehicle_?name")
 ASIDE = re.compile(
-    r"reward|done|terminal|terminated|truncated|[xyz]|heading|theta|pos_.+|notes?|comment"
+    r"reward|done|terminal|terminated|truncated|[xyz]|heading|theta|pos_.+|(note|comment|remark)s?"
     r"|index|id|unnamed_\d+"
 )
 """What is surely no action."""
