@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import worldclone
 
@@ -31,3 +32,13 @@ def test_clones(path):
 def test_bad_latents_are_refused(latents):
     with pytest.raises(worldclone.InputError, match=r"shape \(\.\.\., 4\)"):
         worldclone.load(STORED / "1/survey.safetensors").decode(latents)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("2/*.safetensors")), ids=lambda p: p.stem)
+def test_a_default_of_float64_changes_no_frame(path, request):
+    expected = np.load(path.parent / "expected.npz")
+    clip = expected["frames"][None, :4], expected["actions"][None, :8]
+    usual = worldclone.load(path).rollout(*clip)
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    torch.set_default_dtype(torch.float64)
+    assert np.array_equal(worldclone.load(path).rollout(*clip), usual)

@@ -1,6 +1,7 @@
 """Which device computes, and the one operation that not all of them have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
@@ -36,6 +37,17 @@ def choose_device(wanted: Device = None) -> torch.device:
             "device", f"mps needs PyTorch {OLDEST_TORCH_FOR_MPS}", "Upgrade it, or choose cpu."
         )
     return device
+
+
+@contextmanager
+def float32_by_default() -> Iterator[None]:
+    """Whatever default the caller has set. Weights are float32, and compiled loops read them so."""
+    theirs = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(theirs)
 
 
 def average_pool(values: Tensor, *size: int) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
+from worldclone.models.devices import float32_by_default
 from worldclone.models.graphs import graphed
 
 State = dict[str, Tensor]
@@ -115,6 +116,7 @@ class Dynamics(Part, ABC):
         self.step = graphed(self.step, self)  # type: ignore[method-assign, assignment]
 
 
+@float32_by_default()
 def build_part(kind: str, spec: dict[str, Any]) -> Any:
     """An untrained part, from what a clone file says of it."""
     module, name = PARTS[kind].rsplit(".", 1)

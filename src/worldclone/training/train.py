@@ -14,7 +14,7 @@ from worldclone.data.errors import InputError
 from worldclone.data.files import TRAINING_RECIPE, PathLike, atomic, user_path
 from worldclone.data.gathering import Data, Gathered
 from worldclone.data.recording import Recording
-from worldclone.models.devices import Device
+from worldclone.models.devices import Device, float32_by_default
 from worldclone.scoring.grade import UNUSABLE
 from worldclone.survey.errors import NoSurvey
 from worldclone.training.clones import DynamicsDiverged, Trainer
@@ -28,6 +28,7 @@ from worldclone.training.settings import Overrides
 
 
 @torch.inference_mode(False)
+@float32_by_default()
 def train(
     data: Data,
     out: PathLike,

@@ -60,7 +60,7 @@ class Camera(nn.Module):
 
     def axial(self, size: tuple[int, int]) -> Tensor:
         """(h,): the depth along the optical axis of what each row sees one unit ahead."""
-        up = 1 - (2 * torch.arange(size[0], device=self.shear.device) + 1) / size[0]
+        up = 1 - (2 * torch.arange(size[0]).to(self.shear) + 1) / size[0]
         shear = self.shear.clamp(-MAX_SHEAR, MAX_SHEAR)
         return (1 + (shear * self.horizon).relu()).sqrt() / (1 + shear * up)
 

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
+from worldclone.models.devices import float32_by_default
 from worldclone.models.parts import Config, Part
 from worldclone.models.scene import rays
 from worldclone.models.scene.camera import Camera, Optics, directions
@@ -127,6 +128,7 @@ class SceneDecoder(Part):
             self.volume = Volume(shape.volume_cells, levels, shape.room(levels))
             self.camera.rays_per_column = 1
 
+    @float32_by_default()
     def view(self, rows: Tensor | None = None, size: tuple[int, int] | None = None) -> View:
         """For some pixel rows (h,), or all, of a picture of its own size or another."""
         height = (size or self.size)[0]
