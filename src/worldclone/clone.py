@@ -1,6 +1,6 @@
 """A learned world: encoder, dynamics and decoder behind one interface, and its file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike, user_path
 from worldclone.data.frames import fit_size, resize
 from worldclone.models.devices import Device, choose_device
-from worldclone.models.parts import Codec, Config, Dynamics, State, build_part
+from worldclone.models.parts import Codec, Config, Dynamics, Part, State, build_part
 
 FILE_NAME = "clone.safetensors"
 START_TENSORS = ("starts.latents", "starts.actions")
@@ -327,6 +327,7 @@ def load(path: PathLike, device: Device = None) -> Clone:
             parts = {name: build_part(**header[name]) for name in ("codec", "dynamics")}
         nn.ModuleDict(parts).load_state_dict(tensors)
         info = CloneInfo.model_validate(header["info"])
+        _check_actions(info, parts.values(), starts)
     except InputError:
         raise
     except (SafetensorError, KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
@@ -339,3 +340,12 @@ def load(path: PathLike, device: Device = None) -> Clone:
     clone.file = file
     clone._digest = digest  # which need not be worked out twice
     return clone
+
+
+def _check_actions(info: CloneInfo, parts: Iterable[Part], starts: Starts | None) -> None:
+    """Discrete actions index the parts' tables."""
+    if count := len(info.actions):
+        if any(getattr(part.spec, "actions", count) != count for part in parts):
+            raise ValueError("its parts have other actions")
+        if starts and ((starts.actions < 0) | (starts.actions >= count)).any():
+            raise ValueError("its start states have unknown actions")

@@ -42,3 +42,29 @@ def test_a_default_of_float64_changes_no_frame(path, request):
     request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
     torch.set_default_dtype(torch.float64)
     assert np.array_equal(worldclone.load(path).rollout(*clip), usual)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda clone: clone.codec.scene.walls.following[2].fill_(1 << 40),
+        lambda clone: clone.codec.scene.walls.following[2].fill_(-1),
+        lambda clone: clone.codec.scene.walls.following[-1].fill_(0),
+        lambda clone: clone.codec.scene.walls.following[0].fill_(0),
+        lambda clone: clone.starts.actions[0].fill_(3),
+        lambda clone: clone.info.actions.append(7),
+    ],
+)
+def test_an_index_out_of_range_is_refused(spoil, tmp_path):
+    spoil(clone := worldclone.load(STORED / "2/survey.safetensors"))
+    clone.save(tmp_path / "clone.safetensors")
+    with pytest.raises(worldclone.InputError, match="damaged"):
+        worldclone.load(tmp_path)
+
+
+def test_any_spans_of_a_volume_stay_within_its_voxels():
+    volume = worldclone.load(STORED / "2/volume.safetensors").codec.scene.volume
+    volume.spans.random_(256, generator=torch.Generator().manual_seed(0))
+    low, high, zero = volume.pillars().T
+    rows = torch.stack([zero + low, zero + high])[:, low < high]
+    assert 0 <= rows.min() < rows.max() <= len(volume.voxels)

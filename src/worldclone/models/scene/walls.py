@@ -44,6 +44,20 @@ class Walls(nn.Module):
         self.register_buffer("following", torch.arange(room))
         self.register_buffer("outward", torch.zeros(room, 2))
         self.register_buffer("rulers", torch.zeros(room, 3))
+        self.register_load_state_dict_post_hook(Walls._check_indices)
+
+    def _check_indices(self, *_: object) -> None:
+        """Compiled loops follow them unchecked. The walls in use come first, ring after ring."""
+        following, own = self.following.cpu().numpy(), np.arange(len(self.following))
+        used = int((following != own).sum())
+        lasts = np.flatnonzero(following[:used] != own[:used] + 1)
+        firsts = np.append(0, lasts + 1)
+        if (
+            firsts[-1] != used
+            or (following[lasts] != firsts[:-1]).any()
+            or (following != own)[used:].any()
+        ):
+            raise ValueError("its walls do not form rings")
 
     @torch.no_grad()
     def set_rings(self, rings: list[NDArray[np.float64]]) -> None:
