@@ -38,16 +38,16 @@ def model_of(carry=RETENTION):
     )
 
 
-def flight(seed, segments=3, length=30):
+def flight(seed, segments=3, length=30, retention=RETENTION):
     """Walks that meet no wall, stepped by hand."""
     rng, table, actions = np.random.default_rng(seed), [], []
     for _ in range(segments):
         place, heading, velocity, spin = complex(*rng.normal(size=2)), rng.normal(), 0j, 0.0
         for action in [-1, *rng.integers(3, size=length - 1)]:
             if action >= 0:
-                velocity *= RETENTION[0] + RETENTION[1] * np.exp(1j * spin)
+                velocity *= retention[0] + retention[1] * np.exp(1j * spin)
                 velocity += 0.4 * (action == 0) * np.exp(1j * heading)
-                spin = RETENTION[2] * spin + [0, 0.2, -0.2][action]
+                spin = retention[2] * spin + [0, 0.2, -0.2][action]
                 place, heading = place + velocity, heading + spin
             table.append([place.real, place.imag, heading])
             actions.append(action)
@@ -65,14 +65,17 @@ def dynamics_in_room():
     return model
 
 
-@given(SEEDS)
-def test_a_free_flight_has_no_motion_residuals(seed):
-    odometry, poses = flight(seed)
-    assert np.abs(model_of().residuals(odometry, poses)).max() < 1e-9
-    coasted = poses.take(odometry.starts[odometry.segment]).compose(
-        model_of().dead_reckon(odometry)
-    )
-    assert np.abs(coasted.delta_to(poses)).max() < 0.05
+@given(SEEDS, st.sampled_from([(0.4, 0.2, 0.3), (0.9, 0.0, 0.0), (0.0, 0.9, 0.9)]))
+def test_a_free_flight_is_the_exact_recursion(seed, retention):
+    odometry, poses = flight(seed, length=60, retention=retention)
+    model, firsts = model_of(np.array(retention)), poses.take(odometry.starts[odometry.segment])
+    assert np.abs(model.residuals(odometry, poses)).max() < 1e-9
+    assert np.abs(firsts.compose(model.dead_reckon(odometry)).delta_to(poses)).max() < 1e-9
+
+
+def test_a_held_action_comes_to_its_gain_over_what_is_lost():
+    steady = model_of(np.array([0.95, 0, 0.9])).steady().to_array()
+    np.testing.assert_allclose(steady, [[8, 0, 0], [0, 0, 2], [0, 0, -2]], atol=1e-9)
 
 
 def test_the_motion_model_is_found_though_the_steps_are_noisy():

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import solve_banded
 from scipy.signal import lfilter
 from scipy.sparse import csr_array, eye_array, hstack
 from scipy.sparse.linalg import splu
@@ -20,7 +21,6 @@ from worldclone.survey.optim.robust import robust_weights
 RIDGE = 3.0
 """In steps seen. A rare history falls back on the shorter one that it ends with."""
 MOST_RETAINED = 0.95
-SETTLING_STEPS, COASTING_STEPS = 100, 12
 EXACT_SCALES = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.01)
 ROOMY = 0.8
 """This many steps within the visited area, most steps are free."""
@@ -74,9 +74,10 @@ class LinearMotionModel(NamedTuple):
 
     def dead_reckon(self, odometry: Odometry) -> SE2:
         history, linked = histories(odometry), odometry.actions >= 0
-        steps = self.gains.take(history)
-        for _ in range(COASTING_STEPS):
-            steps = self.predict(_previous(odometry, steps), history)
+        steps, (ground, agent, turning) = self.gains.take(history), self.retention
+        turns = _recur(steps.heading * linked, turning * linked)
+        kept = (ground * np.exp(-1j * np.roll(turns, 1)) + agent) * linked
+        steps = SE2(_recur(steps.position * linked, kept), turns)
         heading = odometry.running_sum(steps.heading * linked)
         strides = np.exp(1j * np.roll(heading, 1)) * steps.position * linked
         return SE2(odometry.running_sum(strides), heading)
@@ -84,10 +85,9 @@ class LinearMotionModel(NamedTuple):
     def steady(self) -> SE2:
         count = self.action_count
         history = np.arange(count) * ((count + 1) ** np.arange(HISTORY)).sum()
-        steps = self.gains.take(history)
-        for _ in range(SETTLING_STEPS):
-            steps = self.predict(steps, history)
-        return steps
+        gains, (ground, agent, turning) = self.gains.take(history), self.retention
+        turns = gains.heading / (1 - turning)
+        return SE2(gains.position / (1 - agent - ground * np.exp(-1j * turns)), turns)
 
     @staticmethod
     def fit(
@@ -175,6 +175,14 @@ def histories(odometry: Odometry) -> Indices:
     kinds = odometry.action_count + 1
     actions = odometry.actions[np.maximum(frames, odometry.starts[odometry.segment, None])] % kinds
     return actions @ kinds ** np.arange(HISTORY)
+
+
+def _recur(inputs: NDArray[Any], shares: NDArray[Any]) -> NDArray[Any]:
+    """(N,): each value is its input plus its share of the value before."""
+    bands = np.stack([np.ones(len(shares)), -np.roll(shares, -1)])
+    return solve_banded(
+        (1, 0), bands, inputs.astype(np.result_type(inputs, bands)), check_finite=False
+    )
 
 
 def _previous(odometry: Odometry, steps: SE2) -> SE2:
