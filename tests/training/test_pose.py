@@ -143,3 +143,10 @@ def test_too_little_data(data, folder, steps):
 def test_motion_needs_poses(data, folder):
     with pytest.raises(InputError, match="motion needs poses"):
         train(data, folder / "never", method="grwm", dynamics="motion")
+
+
+@pytest.mark.parametrize("step", ["calibrate", "step_turns", "fit_features"])
+def test_an_equation_without_a_solution_ends_the_survey(data, tmp_path, monkeypatch, step):
+    monkeypatch.setattr(initializer, step, lambda *_: np.linalg.solve(np.zeros((2, 2)), [1, 1]))
+    with pytest.raises(InputError, match="have no solution"):
+        train(data, tmp_path, method="survey", preset="tiny", check=False)

@@ -19,7 +19,7 @@ from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.contacts import ContactTraining
 from worldclone.training.pose.dynamics import train_motion
 from worldclone.training.pose.frames import evenly, read_frames, read_keyframes
-from worldclone.training.pose.stages import run_stage
+from worldclone.training.pose.stages import run_stage, solvable
 from worldclone.training.pose.validation import drawing_error, validate
 from worldclone.training.pose.voxels.settings import VoxelTraining
 from worldclone.training.pose.voxels.stage import map_voxels
@@ -44,6 +44,7 @@ class SurveySettings(SurveyConfig, SceneTraining):
     contacts: ContactTraining
 
 
+@solvable()
 def train_survey(
     dataset: TrainingSet, settings: SurveySettings, device: torch.device
 ) -> Representation:
@@ -68,6 +69,7 @@ def train_survey(
     )
 
 
+@solvable()
 def train_oracle(
     dataset: TrainingSet, settings: SurveySettings, device: torch.device
 ) -> Representation:

@@ -1,10 +1,12 @@
 """Running a stage of the survey once, however often its run is continued."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.sparse.linalg import ArpackError
 
 from worldclone.survey.config import SurveyConfig
@@ -12,6 +14,15 @@ from worldclone.survey.errors import NoSurvey
 from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.engine.checkpoints import current_checkpoints
+
+
+@contextmanager
+def solvable() -> Iterator[None]:
+    """An equation without a solution means that the data does not fit the premise."""
+    try:
+        yield
+    except (np.linalg.LinAlgError, ArpackError, torch.linalg.LinAlgError) as error:
+        raise NoSurvey("the equations for the poses have no solution") from error
 
 
 def run_stage(
@@ -29,11 +40,10 @@ def run_stage(
 
     def work() -> dict[str, Any]:
         try:
-            return stage().state_dict()
+            with solvable():
+                return stage().state_dict()
         except NoSurvey as failure:
             return {"failure": str(failure)}
-        except (np.linalg.LinAlgError, ArpackError):
-            return {"failure": "the equations for the poses have no solution"}
 
     checkpoints = current_checkpoints()
     state = checkpoints.once(name, partial(checkpoints.ranks.on_main, work) if alone else work)
