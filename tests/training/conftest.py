@@ -69,7 +69,7 @@ def small_maze(tmp_path_factory):
     return record("maze3", folder, episodes=16, steps=150, size=16)
 
 
-def coast(episodes, steps, seed):
+def coast(episodes, steps, seed, drag=0.0):
     """Walks in a small maze, in which the walker gathers speed, coasts and slides."""
     world, rng = make_world("maze3", size=16), np.random.default_rng(seed)
     for _ in range(episodes):
@@ -84,7 +84,9 @@ def coast(episodes, steps, seed):
             actions.append(run.pop(0))
             ahead, left = PUSHES[actions[-1]]
             spin = KEPT_TURN * spin + (1 - KEPT_TURN) * TURN * left
-            velocity = KEPT_SPEED * velocity + (1 - KEPT_SPEED) * cmath.rect(SPEED * ahead, heading)
+            # With drag, which grows with speed, a linear model is only an approximation.
+            kept = KEPT_SPEED + drag * (1 - abs(velocity) / SPEED)
+            velocity = kept * velocity + (1 - KEPT_SPEED) * cmath.rect(SPEED * ahead, heading)
             start, heading = place, heading + spin
             for part in [velocity.real / 20, 1j * velocity.imag / 20] * 20:
                 place += part * world.floor.fits((place + part).real, (place + part).imag)

@@ -4,10 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from worldclone import evaluate, export, load, train
 from worldclone.apps.planning.search import Place, map_search
 from worldclone.data.writer import write_recording
+from worldclone.survey.initialization.initializer import Initializer
+from worldclone.training.data.dataset import TrainingSet
+from worldclone.training.settings import load_settings
+
+DRAG = 0.2
 
 
 @pytest.fixture(scope="module")
@@ -17,12 +23,12 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def data(folder, coasting):
-    return write_recording(folder / "data", coasting(40, 200, 0))
+    return write_recording(folder / "data", coasting(40, 200, 0, DRAG))
 
 
 @pytest.fixture(scope="module")
 def unseen(folder, coasting):
-    return write_recording(folder / "unseen", coasting(4, 80, 1))
+    return write_recording(folder / "unseen", coasting(4, 80, 1, DRAG))
 
 
 @pytest.fixture(scope="module")
@@ -41,14 +47,35 @@ def measure(clone, unseen, probe_frames=0):
 def test_the_survey_finds_the_momentum(clone, unseen):
     found = clone.info.notes["survey"]
     assert found["momentum"]
-    assert found["explained"] > 0.75
+    assert found["holds"]
     assert np.allclose([m["turn_degrees"] for m in found["motions"]], [-24, 24, 0], atol=1.5)
     share, results = measure(clone, unseen, probe_frames=200)
     assert share < 0.25
     assert results["position_error"]["median"] < 0.25
 
 
-def test_the_oracle_finds_the_physics(data, unseen, folder):
+def test_every_tracked_pose_gets_a_picture_where_not_all_frames_would_fit(data, monkeypatch):
+    config = {"survey": {"keyframe_mebibytes": 1, "tracking": {"frames": 1300}}}
+    seen = []
+
+    def stop(recon, *_):
+        seen.append((len(recon.cache.kept), len(recon.odometry)))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pipeline, "map_walls", stop)
+    monkeypatch.setattr(Initializer, "strategies", lambda self: [self.with_momentum])
+    settings = load_settings("tiny", config).survey
+    with pytest.raises(KeyboardInterrupt):
+        pipeline.train_survey(TrainingSet(data, data.size), settings, torch.device("cpu"))
+    [(pictures, poses)] = seen
+    assert pictures == poses > 1200
+
+
+def test_the_oracle_finds_the_physics(coasting, folder):
+    data, unseen = (
+        write_recording(folder / f"linear-{seed}", coasting(*size, seed))
+        for seed, size in enumerate([(40, 200), (4, 80)])
+    )
     oracle = train(data, folder / "oracle", method="oracle", preset="tiny")
     assert np.allclose(oracle.codec.carry[:2], [0.6, 0], atol=0.03)
     assert measure(oracle, unseen)[0] < 0.15

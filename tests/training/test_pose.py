@@ -75,6 +75,15 @@ def test_the_encoder_is_causal_and_needs_one_frame(clone, unseen):
     assert errors[0] < 0.02
 
 
+def test_a_clip_of_61_frames_has_the_latents_of_a_longer_one(clone, unseen):
+    """Its last frame is the first at which the encoder checks whether it is lost, as it is here."""
+    frames = np.concatenate([unseen[0].frames[:45], unseen[1].frames[45:62]])[None]
+    actions = np.append(unseen[0].actions[:45], unseen[1].actions[45:61])[None]
+    shorter, longer = (clone.encode(frames[:, :n], actions[:, : n - 1]) for n in (61, 62))
+    assert np.array_equal(shorter, longer[:, :61])
+    assert np.square((clone.decode(shorter[0, -1]) / 1.0 - frames[0, 60]) / 127.5).mean() < 0.01
+
+
 def test_confidence_falls_on_frames_of_another_world(clone, unseen):
     frames, actions = unseen[1].frames[None, :15], unseen[1].actions[None, :14]
     assert clone.confidence(frames, actions)[0] > 0.8
@@ -107,11 +116,17 @@ def test_the_oracle_takes_poses_whose_y_and_heading_run_the_other_way(data, unse
     assert rollout_share(oracle, unseen) < 0.15
 
 
-def test_the_oracle_runs_with_diffusion(data, unseen, folder):
-    short = {"survey": {name: {"schedule": {"steps": 2}} for name in ("flat", "textured")}}
-    train(data, folder / "df", method="oracle", dynamics="df", preset="tiny", config=short)
-    frames, actions = unseen[0].frames[None, :2], unseen[0].actions[None, :4]
-    assert load(folder / "df").rollout(frames, actions).shape == (1, 3, 16, 16, 3)
+def test_diffusion_learns_the_turns_of_the_oracle(data, unseen, folder):
+    config = {"diffusion": {"schedule": {"steps": 150}}}
+    oracle = train(
+        data, folder / "df", method="oracle", dynamics="df", preset="tiny", config=config
+    )
+    frames, actions = unseen[0].frames, unseen[0].actions
+    state = oracle.start(frames[None, :15], actions[None, :14])[[0, 0]]
+    left, right = (
+        oracle.run(state, [[0], [2]])[0][:, 0, 2:] @ [1, 1j] / (state.latent[:, 2:] @ [1, 1j])
+    )
+    assert np.degrees(np.angle([left, right])) == pytest.approx([23, -23], abs=10)
 
 
 def test_auto_doubts_a_survey_where_steps_slip(data, folder):

@@ -15,6 +15,7 @@ from worldclone import InputError, progress
 from worldclone.cli import main
 from worldclone.data.locks import exclusive
 from worldclone.data.writer import write_recording
+from worldclone.survey.initialization.initializer import Initializer
 from worldclone.training.data import sampler
 from worldclone.training.engine import checkpoints, logs, loop
 from worldclone.training.engine.distributed import DistributedContext
@@ -229,3 +230,13 @@ def test_tensorboard_without_its_package_is_refused_at_once(tmp_path, monkeypatc
     monkeypatch.setattr(logs, "find_spec", lambda name: None)
     with pytest.raises(InputError, match='pip install "tensorboard'):
         worldclone.train("nowhere", tmp_path, tensorboard=True)
+
+
+def test_a_continued_survey_does_not_map_again(small_maze, brief_survey, tmp_path, monkeypatch):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "build_codec", lambda *_: interrupt())
+        with pytest.raises(KeyboardInterrupt):
+            worldclone.train(small_maze, tmp_path, **brief_survey)
+    monkeypatch.setattr(pipeline, "map_walls", None)
+    monkeypatch.setattr(Initializer, "with_fixed_steps", lambda self: pytest.fail("run again"))
+    assert worldclone.train(small_maze, tmp_path, **brief_survey).info.method == "survey"
