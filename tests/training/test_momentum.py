@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from worldclone.training.pose import pipeline
 import torch
 
 from worldclone import evaluate, export, load, train

@@ -9,6 +9,7 @@ import torch
 from worldclone import InputError, evaluate, load, record, train
 from worldclone.data.writer import write_recording
 from worldclone.survey.config import ValidationConfig
+from worldclone.survey.initialization import initializer
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.validation import validate
 

@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 
 import pytest
+from worldclone.training.pose import pipeline
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn

@@ -77,3 +77,9 @@ def test_the_manual_names_every_latent_setting_and_its_example_loads(tmp_path):
         assert [name for name in names(settings[table]) if f"{name}`" not in manual] == []
     (tmp_path / "my.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
     assert load_settings("fast", tmp_path / "my.toml") != load_settings("fast")
+
+
+def test_the_manual_names_every_setting_of_the_survey():
+    manual = "".join((MANUAL.parent / page).read_text("utf-8") for page in ("survey.md", "momentum.md"))
+    keys = [key.rpartition(".")[2] for key in dotted(SurveyConfig().model_dump())]
+    assert [key for key in keys if f"`{key}`" not in manual] == []

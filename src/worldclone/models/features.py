@@ -38,7 +38,7 @@ class Features(nn.Module):
         self.register_buffer("basis", torch.zeros(3 * THUMBNAIL_SIDE**2, FEATURES))
 
     def fit(self, before: Tensor, after: Tensor) -> None:
-        """From thumbnails of the same walker a small move apart."""
+        """From thumbnails of the same agent a small move apart."""
         flat, change = before.flatten(1).double(), (after.double() - before).flatten(1)
         mean = flat.mean(0)
         flat = flat - mean

@@ -1,4 +1,4 @@
-"""Dynamics for a pose and its velocity: the walker gathers speed, coasts and slides along walls."""
+"""Dynamics for a pose and its velocity: the agent gathers speed, coasts and slides along walls."""
 
 import torch
 import torch.nn.functional as F
@@ -44,7 +44,7 @@ class MomentumDynamics(MapDynamics):
     def __init__(self, spec: MomentumSpec) -> None:
         super().__init__(spec)
         self.pushes = nn.Parameter(torch.zeros((spec.actions + 1) ** HISTORY, 3))
-        # The shares kept of the last stride, on the ground and by the walker, and of its turn.
+        # The shares kept of the last stride, on the ground and by the agent, and of its turn.
         self.carry = nn.Parameter(torch.zeros(3))
         # What training adds to the clearance: everywhere, and from place to place.
         cells = int(2 * spec.reach / SHIFT_CELL) + 2
@@ -64,7 +64,7 @@ class MomentumDynamics(MapDynamics):
         self.register_buffer("units", torch.tensor(CONTACT_UNITS), persistent=False)
 
     def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
-        """After a single frame the walker is taken to be at rest."""
+        """After a single frame the agent is taken to be at rest."""
         before, latent = latents[:, -2:][:, 0], latents[:, -1].contiguous()
         stride = _unturned(latent[:, :2] - before[:, :2], before[:, 2:])
         cos, sin = _unturned(latent[:, 2:], before[:, 2:]).split(1, 1)

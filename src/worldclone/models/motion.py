@@ -1,4 +1,4 @@
-"""Dynamics for pose states: each action is one rigid motion, unless a wall refuses it."""
+"""Dynamics for pose states: each action is one rigid motion, unless a wall blocks it."""
 
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ class Chart(NamedTuple):
     visits: NDArray[np.int64]
     """Training positions about each cell."""
     paths: Floats
-    """(n, 2) some training walks, with a row of NaN between them."""
+    """(n, 2) some training episodes, with a row of NaN between them."""
 
 
 class MapDynamics(Dynamics):
@@ -95,12 +95,12 @@ class MotionDynamics(MapDynamics):
         facing = facing * (1.5 - 0.5 * (facing * facing).sum(1, keepdim=True))
         points = torch.addcmul(position, self.shares, stride) / self.spec.reach
         free = sample(self.clearance, points)[0].amin(0)[:, None] > 0
-        # A walker that the encoder put a hair inside a wall must still be able to turn.
+        # An agent that the encoder put a hair inside a wall must still be able to turn.
         free |= (move == 0).all(1, keepdim=True)
         return {"latent": torch.where(free, torch.cat([position + stride, facing], 1), latent)}
 
 
 def turned(vector: Tensor, facing: Tensor) -> Tensor:
-    """(..., B, 2) from the frame of walkers that are `facing` (B, 2) to the ground's."""
+    """(..., B, 2) from the frame of agents that are `facing` (B, 2) to the ground's."""
     leftward = torch.cat([-facing[:, 1:], facing[:, :1]], 1)
     return torch.addcmul(vector[..., :1] * facing, vector[..., 1:], leftward)

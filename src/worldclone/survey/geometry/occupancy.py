@@ -1,4 +1,4 @@
-"""The ground that trajectories cover. Its edge is where they met walls."""
+"""An occupancy grid of the visited area. Its edge is where the agent met obstacles."""
 
 import numpy as np
 from scipy import ndimage

@@ -1,4 +1,4 @@
-"""Where a rigid piece of trajectory may lie, given matches of which most may be wrong."""
+"""RANSAC for the pose of a rigid segment, from matches of which most may be wrong."""
 
 import numba
 import numpy as np

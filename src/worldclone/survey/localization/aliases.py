@@ -28,7 +28,7 @@ def along_walls(outline: Rings, spacing: float) -> tuple[SE2, Indices]:
 
 
 class AliasSearch:
-    """Carries a trajectory from the wall that it sees most to every other wall."""
+    """Carries a clip from the wall that it sees most to every other wall."""
 
     def __init__(self, outline: Rings, spacing: float) -> None:
         lefts, rights = _ends(outline)

@@ -100,7 +100,7 @@ class HypothesisPool:
         return self._costs[level]
 
     def informative(self, level: PyramidLevel) -> Indices:
-        """From each stretch of the trajectory, the frame with most contrast."""
+        """From each stretch of the clip, the frame with most contrast."""
         count = max(level.frames, round(level.choice * len(self.frames)))
         chosen = np.sort(np.argsort(-self.contrasts, kind="stable")[:count])
         stretches = np.array_split(chosen, min(len(chosen), level.frames))

@@ -40,7 +40,7 @@ class LocalSearch:
         self.preview, self.contact_model = preview, contact_model
 
     def ahead(self, table: Floats, odometry: Odometry) -> Floats:
-        """The pose (3,) that follows a trajectory's first poses (t, 3)."""
+        """The pose (3,) that follows a clip's first poses (t, 3)."""
         before, last = (SE2.from_array(table[[t]]) for t in (max(0, len(table) - 2), -1))
         return self.contact_model.step(before, last, histories(odometry)[[len(table)]]).to_array()[
             0

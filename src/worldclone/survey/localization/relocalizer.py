@@ -92,7 +92,7 @@ class Relocalizer:
         """
         _, fresh = np.unique(local.to_array().round(4), axis=0, return_index=True)
         fresh.sort()
-        # Corrections turn about the middle of the trajectory, where they disturb each other least.
+        # Corrections turn about the middle of the clip, where they disturb each other least.
         middle = SE2(local.position[fresh].mean(keepdims=True), np.zeros(1))
         local = middle.inverse().compose(local.take(fresh))
         pool = HypothesisPool(self.pyramid, self.scales, frames[fresh], local)

@@ -27,7 +27,7 @@ def match_sequences(
 ) -> tuple[SE2, Floats]:
     """Poses (K, C) on up to `count` distinct sequences, and how firmly each rests on a view.
 
-    `free` (C,) is the trajectory as it would have gone with no wall in its way.
+    `free` (C,) is the clip as it would have gone with no wall in its way.
     """
     distances = torch.cdist(features, database.features)
     nearest = distances.topk(min(VIEWS, distances.shape[1]), largest=False)

@@ -36,7 +36,7 @@ not fit."""
 
 
 class Clip(NamedTuple):
-    """A trajectory of C poses, of whose last n there are frames."""
+    """A clip of C poses, of whose last n there are frames."""
 
     actions: Indices
     """(C-1,)."""

@@ -26,7 +26,7 @@ PATCH_FLOOR = 0.2
 
 
 class Hypotheses(NamedTuple):
-    """K candidates for the start of a trajectory."""
+    """K candidates for the start of a clip."""
 
     table: Floats
     """(K, 3) as x, y, heading."""
@@ -67,7 +67,7 @@ class PhotometricCost:
         self.target = preview.of(frames)
 
     def poses(self, starts: Floats) -> Floats:
-        """(..., 3) → (..., n, 3): where each frame was taken, if the trajectory began there."""
+        """(..., 3) → (..., n, 3): where each frame was taken, if the clip began there."""
         return SE2.from_array(starts[..., None, :]).compose(self.local).to_array()
 
     def errors(self, starts: Floats) -> Floats:

@@ -31,7 +31,7 @@ class Stretches:
     """Of the trajectories' latents (N, 4): HISTORY to start from, and up to `steps` more.
 
     A frame that is not `clear` (N,) counts for less, since its pose may be little more than the
-    tracker's guess at what walls do.
+    survey's guess at what walls do.
     """
 
     def __init__(self, odometry: Odometry, latents: Floats, clear: Mask, steps: int) -> None:
