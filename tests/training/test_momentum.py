@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from worldclone.training.pose import pipeline
 import torch
 
 from worldclone import evaluate, export, load, train
@@ -12,6 +11,7 @@ from worldclone.apps.planning.search import Place, map_search
 from worldclone.data.writer import write_recording
 from worldclone.survey.initialization.initializer import Initializer
 from worldclone.training.data.dataset import TrainingSet
+from worldclone.training.pose import pipeline
 from worldclone.training.settings import load_settings
 
 DRAG = 0.2

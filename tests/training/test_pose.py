@@ -118,7 +118,10 @@ def test_the_oracle_takes_poses_whose_y_and_heading_run_the_other_way(data, unse
 
 
 def test_diffusion_learns_the_turns_of_the_oracle(data, unseen, folder):
-    config = {"diffusion": {"schedule": {"steps": 150}}}
+    config = {
+        "diffusion": {"schedule": {"steps": 300}},
+        "survey": {name: {"schedule": {"steps": 2}} for name in ("flat", "textured")},
+    }
     oracle = train(
         data, folder / "df", method="oracle", dynamics="df", preset="tiny", config=config
     )

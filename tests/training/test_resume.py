@@ -6,7 +6,6 @@ import threading
 from dataclasses import replace
 
 import pytest
-from worldclone.training.pose import pipeline
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
@@ -22,6 +21,7 @@ from worldclone.training.engine import checkpoints, logs, loop
 from worldclone.training.engine.distributed import DistributedContext
 from worldclone.training.engine.serialization import pack, unpack
 from worldclone.training.latent import autoencoder as latent
+from worldclone.training.pose import pipeline
 
 STEPS = 12
 STAGES = ("autoencoder", "diffusion", "direct")
@@ -238,6 +238,6 @@ def test_a_continued_survey_does_not_map_again(small_maze, brief_survey, tmp_pat
         patch.setattr(pipeline, "build_codec", lambda *_: interrupt())
         with pytest.raises(KeyboardInterrupt):
             worldclone.train(small_maze, tmp_path, **brief_survey)
-    monkeypatch.setattr(pipeline, "map_walls", None)
+    monkeypatch.setattr(pipeline, "map_walls", lambda *_: pytest.fail("mapped again"))
     monkeypatch.setattr(Initializer, "with_fixed_steps", lambda self: pytest.fail("run again"))
     assert worldclone.train(small_maze, tmp_path, **brief_survey).info.method == "survey"

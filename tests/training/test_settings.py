@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from worldclone import InputError
 from worldclone.data.toml import MAX_CONFIG_BYTES
-from worldclone.training.settings import PRESETS, load_settings
+from worldclone.survey.config import SurveyConfig
+from worldclone.training.settings import PRESETS, dotted, load_settings
 
 MANUAL = Path(__file__).parents[2] / "docs" / "training.md"
 TEXT = "# größer\n[autoencoder]\nlatent = 16\n\n[autoencoder.schedule]\nsteps = 7\n"
@@ -80,6 +81,8 @@ def test_the_manual_names_every_latent_setting_and_its_example_loads(tmp_path):
 
 
 def test_the_manual_names_every_setting_of_the_survey():
-    manual = "".join((MANUAL.parent / page).read_text("utf-8") for page in ("survey.md", "momentum.md"))
+    manual = "".join(
+        (MANUAL.parent / page).read_text("utf-8") for page in ("survey.md", "momentum.md")
+    )
     keys = [key.rpartition(".")[2] for key in dotted(SurveyConfig().model_dump())]
     assert [key for key in keys if f"`{key}`" not in manual] == []
