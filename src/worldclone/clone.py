@@ -18,7 +18,7 @@ from worldclone.data.episode import Actions, Floats, Frames
 from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike, user_path
 from worldclone.data.frames import fit_size, resize
-from worldclone.models.devices import Device, choose_device
+from worldclone.models.devices import Device, choose_device, float32_by_default
 from worldclone.models.parts import Codec, Config, Dynamics, Part, State, build_part
 
 FILE_NAME = "clone.safetensors"
@@ -182,12 +182,14 @@ class Clone:
         return CloneState(self.dynamics.start(latents, actions, seed), self._digest)
 
     @torch.inference_mode()
+    @float32_by_default()
     def step(self, state: CloneState, actions: ArrayLike) -> CloneState:
         """(B,) → the state one step later."""
         tensors = self.dynamics.step(self._own(state), self._indices(actions, (len(state),)))
         return CloneState(tensors, self._digest)
 
     @torch.inference_mode()
+    @float32_by_default()
     def run(self, state: CloneState, actions: ArrayLike) -> tuple[Floats, CloneState]:
         """(B, N) → the N next latents (B, N, D), and the last state. Draws no frames."""
         steps = np.shape(actions)[1] if np.ndim(actions) > 1 else 1

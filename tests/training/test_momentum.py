@@ -9,9 +9,13 @@ import torch
 from worldclone import evaluate, export, load, train
 from worldclone.apps.planning.search import Place, map_search
 from worldclone.data.writer import write_recording
+from worldclone.survey.config import SurveyConfig
+from worldclone.survey.errors import NoSurvey
 from worldclone.survey.initialization.initializer import Initializer
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose import pipeline
+from worldclone.training.pose.frames import read_frames, read_keyframes
+from worldclone.training.pose.walls.stage import map_walls
 from worldclone.training.settings import load_settings
 
 DRAG = 0.2
@@ -53,6 +57,25 @@ def test_the_survey_finds_the_momentum(clone, unseen):
     share, results = measure(clone, unseen, probe_frames=200)
     assert share < 0.25
     assert results["position_error"]["median"] < 0.25
+
+
+def test_fixed_steps_are_given_up_before_mapping(data):
+    frames = read_frames(TrainingSet(data, data.size), 10**6, config := SurveyConfig())
+    torch.manual_seed(0)
+    with pytest.raises(NoSurvey):
+        Initializer(frames, config).with_fixed_steps()
+
+
+def test_a_map_that_explains_little_is_given_up_in_its_first_rounds(data):
+    """Its frames belong to other poses."""
+    dataset, settings = TrainingSet(data, data.size), load_settings("tiny").survey
+    torch.manual_seed(0)
+    recon = Initializer(read_frames(dataset, 3000, settings), settings).with_momentum()
+    recon = read_keyframes(dataset, recon, torch.device("cpu"))
+    recon.cache.frames[:] = recon.cache.frames[torch.randperm(len(recon.cache.frames))]
+    with pytest.raises(NoSurvey, match="explains only"):
+        map_walls(recon, settings, settings.tracking)
+    assert not any(texture.any() for texture in recon.renderer.textures)
 
 
 def test_every_tracked_pose_gets_a_picture_where_not_all_frames_would_fit(data, monkeypatch):

@@ -9,8 +9,11 @@ import torch
 from worldclone import InputError, evaluate, load, record, train
 from worldclone.data.writer import write_recording
 from worldclone.survey.config import ValidationConfig
+from worldclone.survey.errors import NoSurvey
 from worldclone.survey.initialization import initializer
+from worldclone.survey.initialization.initializer import Initializer
 from worldclone.training.data.dataset import TrainingSet
+from worldclone.training.pose import pipeline
 from worldclone.training.pose.validation import validate
 
 SIZE = {"size": 16, "turn": 23.0}
@@ -157,6 +160,16 @@ def test_too_little_data(data, folder, steps):
     assert train(recording, folder / f"auto-{steps}", preset="tiny").info.method == "grwm"
     with pytest.raises(InputError, match="cannot be surveyed"):
         train(recording, folder / f"survey-{steps}", method="survey", preset="tiny")
+
+
+def test_momentum_is_not_tried_where_steps_are_clearly_fixed(data, tmp_path, monkeypatch):
+    def fail(*_):
+        raise NoSurvey("the renderer fails")
+
+    monkeypatch.setattr(pipeline, "_map", fail)
+    monkeypatch.setattr(Initializer, "with_momentum", lambda self: pytest.fail("it was tried"))
+    with pytest.raises(InputError, match="the renderer fails"):
+        train(data, tmp_path, method="survey", preset="tiny", check=False)
 
 
 def test_motion_needs_poses(data, folder):

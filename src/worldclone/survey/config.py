@@ -33,6 +33,10 @@ class RegistrationConfig(Config):
     cell_sigmas: PositiveFloat = 5
     """The side of a cell, and the distance within which a match supports a proposal, as multiples
     of the usual distance between matched frames."""
+    least_agreement: Share = 0.15
+    sure_agreement: Share = 0.6
+    """The evidence per frame that segments find in each other's map. Below the first they are not
+    rigid. Above the second they are, so momentum cannot explain what is still wrong."""
 
 
 class GlobalConfig(Config):
@@ -63,6 +67,8 @@ class BundleConfig(Config):
     manhattan_radians: PositiveFloat = 0.35
     manhattan_sigma_radians: PositiveFloat = 0.001
     """Walls within the first of an axis are held to it with this sigma."""
+    least_faithful_share: Share = 0.6
+    """Of the training frames, early on. With fewer, the map will not hold and is given up."""
 
 
 class OutlierConfig(Config):

@@ -68,6 +68,8 @@ class Reconstruction:
     outline: Rings | None = None
     """What an agent with momentum runs into, if mapping has found it."""
     body: BodyParams = field(default_factory=BodyParams)
+    agreement: float = 0.0
+    """How well the rigid segments fitted each other when they were registered, at most 1."""
 
     @property
     def rigid(self) -> bool:
@@ -176,6 +178,7 @@ class Reconstruction:
             "renderer": renderer,
             "outline": self.outline and list(map(_stored, self.outline)),
             "body": self.body,
+            "agreement": self.agreement,
         }
 
     @staticmethod
@@ -202,6 +205,7 @@ class Reconstruction:
             renderer,
             state["outline"] and list(map(_restored, state["outline"])),
             BodyParams(*state["body"]),
+            state["agreement"],
         )
 
 

@@ -80,7 +80,12 @@ class Initializer:
         recon = Reconstruction(
             self.cache, config, front_end, odometry, motion, poses, found.registered
         )
+        recon.agreement = found.agreement
         recon.require_registered()
+        if found.agreement < config.registration.least_agreement:
+            raise NoSurvey(
+                "with a fixed motion for each action, the episodes contradict each other"
+            )
         return recon
 
     def with_momentum(self) -> Reconstruction:

@@ -53,14 +53,15 @@ def train_survey(
     made: list[Representation] = []
     failures: list[NoSurvey] = []
     for strategy in Initializer(frames, settings).strategies():
+        settled = False
         try:
             recon = run_stage("initialisation", strategy, frames, settings)
-            recon = _map(dataset, recon, settings, device)
+            settled = recon.agreement >= settings.registration.sure_agreement
+            made.append(_validated(_map(dataset, recon, settings, device), held_out, settings))
+            settled |= made[-1].notes["survey"]["holds"] or not held_out
         except NoSurvey as failure:
             failures.append(failure)
-            continue
-        made.append(_validated(recon, held_out, settings))
-        if made[-1].notes["survey"]["holds"] or not held_out:
+        if settled:
             break
     if not made:
         raise failures[0]

@@ -10,6 +10,7 @@ from worldclone import progress
 from worldclone.data.protocol import FAITHFUL_SHARE, RUNNING_FRAMES
 from worldclone.models.scene.wall_renderer import WallPreview
 from worldclone.survey.collision.sdf import LEAST_IMPACT
+from worldclone.survey.errors import NoSurvey
 from worldclone.survey.geometry.obstacles import PolygonObstacles
 from worldclone.survey.geometry.se2 import ROTATION_WEIGHT, SE2, Mask
 from worldclone.survey.mapping.deformation import DeformationGrid
@@ -116,11 +117,18 @@ class BundleAdjuster:
             recon.poses = replayed(recon.odometry, recon.poses, clear, model)
         self.rounds += 1
 
-    def faithful(self) -> Mask:
+    def faithful(self, slack: float = 1.0) -> Mask:
         """(N,) the frames about which the last round's running error was small."""
         recon, frames = self.recon, np.arange(len(self.recon.odometry))
         errors = np.interp(frames, recon.frames_in(recon.keyframes()), self.errors)
-        return median_filter(errors, RUNNING_FRAMES) < FAITHFUL_SHARE * recon.variance()
+        return median_filter(errors, RUNNING_FRAMES) < slack * FAITHFUL_SHARE * recon.variance()
+
+    def require_faithful(self, slack: float) -> None:
+        """Give up a map that later rounds will not save. It may have `slack` times the error."""
+        if (share := self.faithful(slack).mean()) < self.config.least_faithful_share:
+            raise NoSurvey(
+                f"with momentum, the map explains only {share:.0%} of the training frames"
+            )
 
     def drop_outliers(self) -> None:
         """Cut out the stretches that are not drawn faithfully, and cut segments where they jump."""

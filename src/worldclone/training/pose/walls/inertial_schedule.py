@@ -37,6 +37,10 @@ FINE_SHARE = 0.3
 """Of the textured rounds."""
 ROUGH_WALLS = 0.015
 """The walls' tolerance until their last restart, in map units."""
+FIRST_CHECK = 2
+"""From this round of each kind on, a map that explains too little is given up."""
+FLAT_SLACK = 2.5
+"""Flat colours may leave this many times the error that a finished map may."""
 HEIGHT_OUTPUT = 3
 """Of the renderer's shader."""
 
@@ -72,6 +76,8 @@ def _track_flat(adjuster: BundleAdjuster, stage: Stage, settings: Tracking) -> N
             steps = settings.steps * (2 if index in (0, *restarts) else 1)
             train_round(recon, _short(stage, steps), 0, Phase.FLAT, False)
             adjuster.round(FLAT if index > restarts[-1] else ROUGH)
+            if index >= max(restarts[0], FIRST_CHECK):
+                adjuster.require_faithful(FLAT_SLACK)
 
 
 def _track_textured(adjuster: BundleAdjuster, stage: Stage, settings: Tracking) -> None:
@@ -89,6 +95,8 @@ def _track_textured(adjuster: BundleAdjuster, stage: Stage, settings: Tracking) 
         steps = settings.steps * (3 if index in (0, *restarts) else 2 if fine else 1)
         train_round(recon, _short(stage, steps), 0, Phase.TEXTURED, False)
         adjuster.round(FINISHING if fine else TEXTURED)
+        if index >= FIRST_CHECK:
+            adjuster.require_faithful(1.0)
 
 
 def _redraw(recon: Reconstruction, tolerance: float) -> None:
