@@ -26,18 +26,17 @@ SMALL = {
         },
     },
 }
-# Walls that get one step of training lose to a volume.
+# Walls that get one step of training lose to voxels.
 NONE = {"rounds": 1, "schedule": {"steps": 1}}
-VOLUME = {
+VOXELS = {
     "flat": NONE,
     "textured": NONE,
-    "volume": {"above": 0.01},
-    "shape": SMALL["survey"]["shape"] | {"volume_cells": 16, "voxels": 10_000},
+    "voxels": {"above": 0.01, "coarsest": 16, "voxels": 30_000},
 }
 CLONES = {
     "survey": ("survey", "motion"),
     "momentum": ("oracle", "motion"),
-    "volume": ("oracle", "motion"),
+    "voxels": ("oracle", "motion"),
     "grwm": ("grwm", "direct"),
     "vae": ("vae", "df"),
 }
@@ -53,7 +52,7 @@ with tempfile.TemporaryDirectory() as scratch:
     shaken = (replace(e, poses=e.poses + rng.normal(0, 0.01, e.poses.shape)) for e in data)
     shaken = write_recording(f"{scratch}/shaken", shaken)
     for name, (method, dynamics) in CLONES.items():
-        config = SMALL | {"survey": SMALL["survey"] | (VOLUME if name == "volume" else {})}
+        config = SMALL | {"survey": SMALL["survey"] | (VOXELS if name == "voxels" else {})}
         settings = {"method": method, "dynamics": dynamics, "preset": "tiny", "config": config}
         clone = worldclone.train(
             shaken if name == "momentum" else data, f"{scratch}/{name}", **settings

@@ -83,10 +83,12 @@ def test_a_camera_rises_pitches_and_rolls():
 
 
 def test_the_loops_draw_what_pytorch_does():
-    renderer = VoxelRenderer.of(random_field(), Pinhole((12, 20)), (12, 20))
+    renderer = VoxelRenderer.of(random_field(), Pinhole((13, 22)), (13, 22))
+    for part in renderer.camera.parameters():
+        part.detach().add_(0.1)
     poses = torch.randn(9, 6, generator=torch.Generator().manual_seed(1))
-    colours, depths = renderer.draw(poses, renderer.directions())
-    rays = renderer.camera.rays(poses, renderer.directions().view(1, -1, 3))
+    colours, depths = renderer.draw(poses, renderer.view())
+    rays = renderer.camera.rays(poses, renderer.view().directions.view(1, -1, 3))
     expected = renderer.tables().march(renderer.voxels, *rays)
     gaps = (colours.view(-1, 3) - (expected.colours * 127.5 + 127.5)).abs()
     # A sample on the very face of a cell may round into the next one.
@@ -96,7 +98,7 @@ def test_the_loops_draw_what_pytorch_does():
 
 
 def test_the_loops_train_as_autograd_does():
-    field, rays, loss = random_field(), random_rays(1500), Loss(0.5, 0.1, 0.05, 3.0)
+    field, rays, loss = random_field(), random_rays(1500), Loss(0.5, 0.1, 3.0)
     rates, epsilons = np.float32([0.1, 0.1, 0.1, 0.05]), np.float32([0.1, 0.1, 0.1, 1])
     both = CpuOptimiser(field, CPU), TensorOptimiser(field, CPU)
     for _ in range(2):
@@ -117,7 +119,7 @@ def test_training_is_the_same_on_any_number_of_threads():
     for threads in (1, 3):
         torch.set_num_threads(threads)
         optimiser, steps = CpuOptimiser(random_field(), CPU), np.full((2, 4), 0.1, np.float32)
-        optimiser.step(*random_rays(5000), Loss(1.0, 0.1, 0.0, 1.0), *steps, False)
+        optimiser.step(*random_rays(5000), Loss(1.0, 0.1, 1.0), *steps, False)
         results.append(optimiser.voxels)
     torch.set_num_threads(before)
     assert torch.equal(*results)

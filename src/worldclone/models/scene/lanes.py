@@ -109,15 +109,10 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """From a C-contiguous array: the element at a tuple of indices, and the seven after it.
-    Signed bytes stand for numbers from -1 to 1."""
+    """From a C-contiguous array: the element at a tuple of indices, and the seven after it."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _address(context, builder, signature.args, values)
-        if array.dtype == types.int8:
-            eight = builder.bitcast(address, ir.VectorType(ir.IntType(8), WIDTH).as_pointer())
-            whole = builder.sitofp(builder.load(eight, align=1), _VECTOR)
-            return builder.fmul(whole, _VECTOR([1 / 127] * WIDTH))
         return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
     return _LANES(array, index), lower

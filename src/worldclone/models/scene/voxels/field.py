@@ -56,7 +56,7 @@ class Field:
     def scaled(self, factor: float) -> "Field":
         return Field([x._replace(cell=x.cell * factor) for x in self.levels], self.voxels)
 
-    def refined(self, depths: Values, samples: int, room: int, margin: int = 0) -> "Field":
+    def refined(self, depths: Values, samples: int, room: int) -> "Field":
         """Without the cells that nothing sees, and with a level of half the finest one's cells.
 
         `depths` (C, 2) are the least and the greatest from which each cell is seen. The new level
@@ -67,7 +67,6 @@ class Field:
         for level, points, voxels, seen in self._parts(depths):
             if not parts and (taken := _nearest_samples(level, seen[:, 0], samples, room)):
                 near = cells.children(level.cells[seen[:, 0] < taken * level.cell])
-                near = cells.dilate(near) if margin & 1 else near
                 finer = _resample(points, voxels, cells.vertices(near), 1)
                 parts.append((Level(level.cell / 2, 0, 2 * taken, near), finer))
                 level = level._replace(first=taken)

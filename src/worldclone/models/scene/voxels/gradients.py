@@ -59,7 +59,7 @@ def backpropagate(
     """For one wavefront of rays (n, 3) and their colours. Each sample's voxel becomes its gradient.
     `out` (n, 7) gets the squared error and, if the cameras are `moving`, the gradients of the
     origin and the direction."""
-    robust, compactness, opacity, damping = f32(loss[0]), f32(loss[1]), f32(loss[2]), f32(loss[3])
+    robust, compactness, damping = f32(loss[0]), f32(loss[1]), f32(loss[2])
     rays, samples, sky = wave.rays, wave.samples, len(grid.cell) - 1
     count = launch(wave, origins, directions, 0)
     march(grid, voxels, wave, count)
@@ -77,7 +77,7 @@ def backpropagate(
             by_colour = clamp(load(rays, (n, INVERSE)), -robust, robust) * load(RGB, (0,))
             median, passed = rays[n, MEDIAN], f32(1) - alpha
             cost = _sum4(voxel * by_colour) + compactness * abs(depth - median) / (depth + median)
-            gain = cost + (opacity if level < sky else f32(0)) - rays[n, BEHIND]
+            gain = cost - rays[n, BEHIND]
             rays[n, BEHIND] += alpha * gain
             by_density = (
                 light

@@ -1,4 +1,4 @@
-"""Marching rays through the voxels on a CPU. `reference` gives the same in PyTorch.
+"""Marching scattered rays on a CPU, for training. `reference` gives the same in PyTorch.
 
 One ray is a chain of cache misses and unpredictable branches. So a wavefront of rays takes each
 step together, in loops without branches, and the processor overlaps their misses.
@@ -254,34 +254,3 @@ def note_depths(
                 cell = wave.owners[i, CELL]
                 depths[cell, 0] = min(depths[cell, 0], samples[i, DEPTH])
                 depths[cell, 1] = max(depths[cell, 1], samples[i, DEPTH])
-
-
-@kernel
-def draw(
-    grid: Grid,
-    voxels: Values,
-    wave: Wavefront,
-    origins: Values,
-    turns: Values,
-    directions: Values,
-    colours: NDArray[np.uint8],
-    depths: Values,
-) -> None:
-    """Cameras (N, 3), (N, 3, 3) and their pixels' directions (n, 3) → `colours` (N·n, 3) and
-    `depths` (N·n,)."""
-    rays, frame, pixel = wave.rays, 0, 0
-    for first in range(0, len(depths), WAVEFRONT):
-        count = min(WAVEFRONT, len(depths) - first)
-        for n in range(count):
-            ahead, left, up = directions[pixel, 0], directions[pixel, 1], directions[pixel, 2]
-            for axis in range(3):
-                turn = turns[frame, axis]
-                rays[n, ORIGIN + axis] = origins[frame, axis]
-                rays[n, DIRECTION + axis] = turn[0] * ahead + turn[1] * left + turn[2] * up
-            frame, pixel = (frame, pixel + 1) if pixel + 1 < len(directions) else (frame + 1, 0)
-        march(grid, voxels, wave, count)
-        for n in range(count):
-            levels = clamp(load(rays, (n, COLOUR)) * 127.5 + 128, 0, 255)
-            for channel in range(3):
-                colours[first + n, channel] = lane(levels, channel)
-            depths[first + n] = rays[n, MEDIAN]

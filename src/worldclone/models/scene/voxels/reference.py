@@ -21,8 +21,6 @@ class Loss(NamedTuple):
     """Beyond this, an error of colour counts linearly."""
     compactness: float
     """The cost of light that ends far from its ray's median depth, which keeps surfaces thin."""
-    opacity: float
-    """The cost of light that ends before the sky."""
     damping: float
     """Samples nearer than this depth train their voxels less, by its square: so many rays pass
     through a cell before the lens that it would learn one frame by heart."""
@@ -112,9 +110,8 @@ class TensorGrid:
         """Summed over the rays."""
         medians = samples.medians[:, None]
         spread = (self.depths - medians).abs() / (self.depths + medians)
-        costs = loss.compactness * spread + loss.opacity * (self.depths < SKY_DEPTH)
         error = F.huber_loss(samples.colours, targets, reduction="sum", delta=loss.robust)
-        return error + (samples.weights * costs).sum()
+        return error + loss.compactness * (samples.weights * spread).sum()
 
     def _cells(self, places: Tensor) -> Tensor:
         inside = ((places >= 0) & (places <= self.high)).all(2)

@@ -1,6 +1,6 @@
 """Pose → frame and depth, from the voxels, as a clone stores them."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,9 +11,9 @@ from torch import Tensor
 from worldclone.data.errors import InputError
 from worldclone.data.frames import Size
 from worldclone.models.parts import Config, Kept
+from worldclone.models.scene.compiled import Values
 from worldclone.models.scene.renderer import Lens, Preview, Renderer, as_pictures
-from worldclone.models.scene.threads import in_threads
-from worldclone.models.scene.voxels import cells, marching
+from worldclone.models.scene.voxels import cells, drawing
 from worldclone.models.scene.voxels.field import Field
 from worldclone.models.scene.voxels.grid import BRICK, MOST_BRICKS, Grid, Level
 from worldclone.models.scene.voxels.pinhole import Pinhole, pixel_centres
@@ -22,8 +22,6 @@ from worldclone.models.scene.voxels.reference import TensorGrid
 MOST_VOXELS = 1 << 28
 MOST_SAMPLES = 1024
 PIECE_RAYS = 1 << 17
-THREAD_RAYS = 2048
-"""Fewer do not pay for starting a thread."""
 
 
 class LevelSpec(Config):
@@ -37,6 +35,15 @@ class VoxelSpec(Config):
     size: tuple[PositiveInt, PositiveInt]
     levels: list[LevelSpec] = Bounded(min_length=2, max_length=32)
     voxels: int = Bounded(ge=1, le=MOST_VOXELS)
+
+
+class View(NamedTuple):
+    """What does not depend on the pose."""
+
+    directions: Tensor
+    """(h, w, 3) in the camera's axes."""
+    tiles: drawing.Tiles
+    mount: Values
 
 
 class VoxelRenderer(Renderer):
@@ -58,7 +65,7 @@ class VoxelRenderer(Renderer):
         self.register_buffer("voxels", torch.zeros(spec.voxels, 4, dtype=torch.int8))
         self._grid: Kept[Grid] = Kept()
         self._tables: Kept[TensorGrid] = Kept()
-        self._directions: Kept[dict[Size, Tensor]] = Kept()
+        self._views: Kept[dict[Size, View]] = Kept()
         self.register_load_state_dict_post_hook(VoxelRenderer._check_runs)
 
     @staticmethod
@@ -108,51 +115,54 @@ class VoxelRenderer(Renderer):
         return grid
 
     def frames(self, poses: Tensor, size: Size | None = None) -> Tensor:
-        return self.draw(poses, self.directions(size))[0]
+        return self.draw(poses, self.view(size))[0]
 
     def depths(self, poses: Tensor, size: Size | None = None) -> Tensor:
         """The sky lies just behind the coarsest level."""
         farthest = max(level.last * level.cell for level in self.spec.levels[:-1])
-        return self.draw(poses, self.directions(size))[1].clamp_(max=farthest)
+        return self.draw(poses, self.view(size))[1].clamp_(max=farthest)
 
     @torch.no_grad()
     def lens(self, size: Size | None = None) -> Lens:
         camera = self.camera
         level = camera.offset.new_tensor([[0, 0, -camera.angles[0].item()]])
-        rays = self.directions(size) @ camera.extrinsics(level)[1][0].T
+        rays = self.view(size).directions @ camera.extrinsics(level)[1][0].T
         mount = np.array([*camera.offset.tolist(), camera.angles[0].item()])
         return Lens(mount, rays.cpu().numpy(), camera.field_of_view())
 
     def preview(self, rows: int, columns: int) -> Preview:
         return PixelPreview(self, rows, columns)
 
-    @torch.no_grad()
-    def directions(self, size: Size | None = None) -> Tensor:
-        """(h, w, 3) in the camera's axes."""
-        height, width = size = size or self.size
+    def view(self, size: Size | None = None) -> View:
+        size = size or self.size
         if torch.compiler.is_exporting():
-            assert self._directions.value, "a graph takes an earlier call's tables as its constants"
-            return self._directions.value[size]
-        known = self._directions.get(self.camera, dict)
+            assert self._views.value, "a graph takes an earlier call's tables as its constants"
+            return self._views.value[size]
+        known = self._views.get(self.camera, dict)
         if size not in known:
-            down, across = (pixel_centres(n, self.voxels.device) for n in (height, width))
-            known[size] = self.camera.directions(down[:, None], across)
+            down, across = (pixel_centres(count, self.voxels.device) for count in size)
+            known[size] = self.view_of(self.camera.directions(down[:, None], across).detach())
         return known[size]
 
+    def view_of(self, directions: Tensor) -> View:
+        mount = torch.cat([self.camera.offset, self.camera.angles]).detach().cpu().numpy()
+        return View(directions, drawing.Tiles.of(directions.cpu().numpy()), mount)
+
     @torch.no_grad()
-    def draw(self, poses: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
-        """Poses (N, 3 to 6) and directions (h, w, 3) → uint8 (N, h, w, 3) and depths (N, h, w)."""
-        flat = directions.reshape(-1, 3)
+    def draw(self, poses: Tensor, view: View) -> tuple[Tensor, Tensor]:
+        """Poses (N, 3 to 6) → uint8 (N, h, w, 3) and depths (N, h, w)."""
+        shape = view.directions.shape
         if torch.compiler.is_exporting():
             assert self._tables.value
-            colours, depths = self._by_tensors(self._tables.value, poses, flat)
+            colours, depths = self._by_tensors(self._tables.value, poses, view)
         elif self.voxels.is_cpu:
-            colours, depths = self._by_loops(poses, flat)
+            given = self.voxels.numpy(), view.mount, poses.detach().numpy(), view.tiles
+            colours, depths = map(torch.from_numpy, drawing.draw(self.grid(), *given))
         else:
-            pieces = poses.split(max(1, PIECE_RAYS // len(flat)))
-            drawn = [self._by_tensors(self.tables(), piece, flat) for piece in pieces]
+            pieces = poses.split(max(1, PIECE_RAYS // (shape[0] * shape[1])))
+            drawn = [self._by_tensors(self.tables(), piece, view) for piece in pieces]
             colours, depths = (torch.cat(parts) for parts in zip(*drawn, strict=True))
-        return colours.view(-1, *directions.shape), depths.view(-1, *directions.shape[:2])
+        return colours.view(-1, *shape), depths.view(-1, *shape[:2])
 
     def prepare_export(self) -> None:
         self.tables()
@@ -160,31 +170,11 @@ class VoxelRenderer(Renderer):
     def tables(self) -> TensorGrid:
         return self._tables.get(self.runs, lambda: TensorGrid(self.grid(), self.voxels.device))
 
-    def _by_tensors(self, tables: TensorGrid, poses: Tensor, flat: Tensor) -> tuple[Tensor, Tensor]:
-        samples = tables.march(self.voxels, *self.camera.rays(poses, flat[None]))
+    def _by_tensors(self, tables: TensorGrid, poses: Tensor, view: View) -> tuple[Tensor, Tensor]:
+        samples = tables.march(
+            self.voxels, *self.camera.rays(poses, view.directions.view(1, -1, 3))
+        )
         return (samples.colours * 127.5 + 128).clamp(0, 255).to(torch.uint8), samples.medians
-
-    def _by_loops(self, poses: Tensor, flat: Tensor) -> tuple[Tensor, Tensor]:
-        grid, voxels, pixels = self.grid(), self.voxels.numpy(), flat.numpy()
-        cameras = [x.numpy() for x in self.camera.extrinsics(poses)]
-        colours = np.empty((len(poses), len(flat), 3), np.uint8)
-        depths = np.empty((len(poses), len(flat)), np.float32)
-
-        def fill(frames: slice, own: slice) -> None:
-            given = *(part[frames] for part in cameras), pixels[own]
-            out = colours[frames, own].reshape(-1, 3), depths[frames, own].reshape(-1)
-            marching.draw(grid, voxels, marching.Wavefront.for_grid(grid), *given, *out)
-
-        threads = max(1, min(torch.get_num_threads(), depths.size // THREAD_RAYS))
-        if len(poses) == 1:
-            in_threads(fill, [(slice(1), own) for own in _shares(len(flat), threads)])
-        else:
-            in_threads(fill, [(frames, slice(None)) for frames in _shares(len(poses), threads)])
-        return torch.from_numpy(colours), torch.from_numpy(depths)
-
-
-def _shares(count: int, parts: int) -> Sequence[slice]:
-    return [slice(count * k // parts, count * (k + 1) // parts) for k in range(parts)]
 
 
 class PixelPreview(Preview):
@@ -197,10 +187,10 @@ class PixelPreview(Preview):
             for some, every in zip(self.size, renderer.size, strict=True)
         )
         self.pixels, self.voxels = (down[:, None], across), renderer
-        self.directions = renderer.directions()[self.pixels]
+        self.view = renderer.view_of(renderer.view().directions[self.pixels])
 
     def of(self, frames: Tensor) -> Tensor:
         return as_pictures(frames[:, *self.pixels])
 
     def draw(self, poses: Tensor) -> Tensor:
-        return as_pictures(self.voxels.draw(poses, self.directions)[0])
+        return as_pictures(self.voxels.draw(poses, self.view)[0])

@@ -13,9 +13,9 @@ FRAME_CHANCES = (0.4, 8.0)
 
 
 class PixelSampler:
-    def __init__(self, recon: Reconstruction, plain: float, focus: float = 1.0) -> None:
+    def __init__(self, recon: Reconstruction, plain: float) -> None:
         """A pixel is taken in proportion to `plain` plus its difference from its neighbours."""
-        self.frames, self.plain, self.focus = recon.cache.frames, plain, focus
+        self.frames, self.plain = recon.cache.frames, plain
         self.keyframes = recon.keyframes().to(recon.device)
         self.errors = torch.full((len(self.keyframes),), torch.nan, device=recon.device)
 
@@ -23,7 +23,7 @@ class PixelSampler:
         """→ rows (n,) of `keyframes`, flat pixel numbers (n, m) in each, and colours (n, m, 3)."""
         _, height, width, _ = self.frames.shape
         relative = (self.errors / self.errors.nanmean()).nan_to_num(1).clamp(*FRAME_CHANCES)
-        chances, device = (relative**self.focus).double().cumsum(0), relative.device
+        chances, device = relative.double().cumsum(0), relative.device
         chosen = torch.searchsorted(chances, torch.rand(frames, device=device) * chances[-1])
         chosen = chosen.clamp(max=len(chances) - 1)
         row, column = (

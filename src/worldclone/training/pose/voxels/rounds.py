@@ -40,6 +40,8 @@ RATES = {
     "zoom": 0.05,
 }
 """Adam's, in the first round. Lengths are in steps."""
+EPSILONS = np.array([0.02, 0.02, 0.02, 0.012], np.float32)
+"""AdaGrad's. They are about a plain surface's gradients, which would else be blown up to noise."""
 TIED_FROM = 3
 """The round from which motions that cannot be told apart are tied."""
 
@@ -57,7 +59,7 @@ def train_round(
     device, name = recon.device, f"voxels {index + 1}/{settings.rounds}"
     optimiser, sampler = (
         optimiser_for(field, device),
-        PixelSampler(recon, settings.plain, settings.focus),
+        PixelSampler(recon, settings.plain),
     )
     frames = torch.from_numpy(recon.frames_in(recon.keyframes())).to(device)
     fixed = torch.from_numpy(recon.poses.to_array()).float().to(device)
@@ -69,9 +71,8 @@ def train_round(
     pixels = int(np.clip(len(field.voxels) // VOXELS_PER_RAY, *STEP_RAYS)) // FRAMES
     steps = -(-settings.rays_in(index) // (FRAMES * pixels))
     damping = (1e-3 if last else settings.damping) * field.levels[0].cell
-    loss = Loss(settings.robust, settings.compactness, settings.opacity, damping)
+    loss = Loss(settings.robust, settings.compactness, damping)
     voxel_rates = np.array([*[settings.colour_rate] * 3, settings.density_rate / DENSITY], "f4")
-    epsilons = np.array([*[settings.eps] * 3, settings.epsd * DENSITY], "f4")
     height, width = recon.cache.frames.shape[1:3]
     down, across, errors = pixel_centres(height, device), pixel_centres(width, device), []
     for step in progress.track(range(steps), name):
@@ -80,7 +81,7 @@ def train_round(
         rays = camera.rays(poses, camera.directions(down[places // width], across[places % width]))
         factor = (settings.final_ratio ** (1 + last)) ** (step / steps)
         found = optimiser.step(
-            *rays, targets.view(-1, 3), loss, voxel_rates * np.float32(factor), epsilons, True
+            *rays, targets.view(-1, 3), loss, voxel_rates * np.float32(factor), EPSILONS, True
         )
         adam.zero_grad()
         torch.autograd.backward(rays, [found.origins, found.directions])

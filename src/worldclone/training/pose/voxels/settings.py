@@ -28,18 +28,12 @@ class VoxelTraining(Config):
     """Each round's rates of poses and camera, as a multiple of the last one's."""
     robust: PositiveFloat = 1.0
     compactness: NonNegativeFloat = 0.03
-    opacity: NonNegativeFloat = 0.002
-    """As in `Loss`."""
+    damping: PositiveFloat = 3.0
+    """As in `Loss`, with the damping in cells of the finest level. The last round has none."""
     visible: float = Field(0.05, gt=0, lt=1)
     """A cell is seen if some ray takes this share of its colour from it."""
     plain: PositiveFloat = 0.1
     """A plain pixel is trained on half as often as one that differs from its neighbours by this."""
-    damping: float = 8
-    eps: float = 0.003
-    epsd: float = 0.0003
-    focus: float = 1.0
-    margin: int = 0
-    fog: float = 0.09
 
     def rays_in(self, index: int) -> int:
         return min(round(self.rays * self.growth**index), self.most_rays)

@@ -23,6 +23,8 @@ LONGEST_VIEW = 1.3
 """As a multiple of the diagonal of the ground that was walked. What lies farther is sky."""
 SURROUNDINGS = (0.3, 0.4)
 """How far the voxels reach beside and below that ground, and above it, in longest views."""
+FOG = 0.1
+"""The optical thickness of a cell at the start."""
 LEVEL_SHARE = 1 / 3
 """Of all voxels, the most that a new level takes."""
 POSE_GRAPH_ROUNDS = (2, 3, 4)
@@ -77,7 +79,7 @@ def _round(recon: Reconstruction, settings: VoxelTraining, index: int) -> Recons
         field = field.pruned(depths)
     else:
         room = min(settings.voxels - len(field.voxels) * 2 // 3, LEVEL_SHARE * settings.voxels)
-        field = field.refined(depths, samples, int(room), settings.margin)
+        field = field.refined(depths, samples, int(room))
     return replace(recon, renderer=VoxelRenderer.of(field, camera, size))
 
 
@@ -86,9 +88,7 @@ def _first_field(recon: Reconstruction, settings: VoxelTraining, sky: int) -> Fi
     longest = LONGEST_VIEW * max(4.0, math.hypot(*np.ptp(places, axis=0)))
     beside, above = np.multiply(SURROUNDINGS, longest)
     low, high = np.append(places.min(0), 0) - beside, np.append(places.max(0) + beside, above)
-    return Field.of_fog(
-        low, high, longest / settings.coarsest, settings.coarsest, sky, settings.fog
-    )
+    return Field.of_fog(low, high, longest / settings.coarsest, settings.coarsest, sky, FOG)
 
 
 @torch.no_grad()
