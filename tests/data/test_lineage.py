@@ -6,7 +6,7 @@ import pytest
 import worldclone
 from worldclone import InputError, import_data
 from worldclone.data.writer import write_recording
-from worldclone.evaluation.fit import check_fit, check_unseen
+from worldclone.evaluation.fit import check_fit, unseen_spans
 
 
 def save_plain(folder, episodes):
@@ -35,7 +35,7 @@ def test_a_clone_of_a_copy_is_not_evaluated_on_the_source(tmp_path, toy):
     with pytest.raises(InputError, match="trained on another copy of episode 0") as refusal:
         worldclone.evaluate(tmp_path / "run", source)
     assert "--seed" not in str(refusal.value)
-    check_unseen(toy.recording([80], seed=1), {"clone": clone})
+    assert unseen_spans(toy.recording([80], seed=1), {"clone": clone}) == [(0, 0, 80)]
 
 
 def test_actions_past_int64_are_refused(tmp_path):
