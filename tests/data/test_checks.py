@@ -122,7 +122,10 @@ def laps(seed, way):
 def offset_walk(seed, offset):
     """Its steps keep it on a lattice, which walks with another offset never meet."""
     actions = walk(seed, 100).actions
-    return Episode(seen(picture(0), SLIDES[actions] * [0, 2], (0, offset)), actions)
+    frames = seen(picture(0), SLIDES[actions] * [0, 2], (0, offset))
+    # Among identical views, rounding would decide which walk is the nearest.
+    noise = np.random.default_rng(seed).normal(0, 4, frames.shape)
+    return Episode((frames + noise).clip(0, 255).astype(np.uint8), actions)
 
 
 def short_walk(seed):
@@ -150,6 +153,15 @@ def test_walks_that_could_not_meet_prove_no_second_map(episodes, words):
     clips = [Clip(e.frames.astype(np.float32), e.actions) for e in episodes()]
     found = check_single_map(Views(clips))
     assert (found.verdict, words in found.reason) == ("cannot tell", True), found
+
+
+def test_one_walk_through_a_narrow_passage_joins_two_parts_of_a_map():
+    walks = [walk(seed, 100, world=seed % 2) for seed in range(18)]
+    clips = [Clip(e.frames.astype(np.float32), e.actions) for e in walks]
+    assert check_single_map(Views(clips[:16])).verdict == "no"
+    halves = np.concatenate([clips[16].frames[:50], clips[17].frames[50:]])
+    found = check_single_map(Views([*clips[:16], Clip(halves, clips[16].actions)]))
+    assert (found.verdict, "passes between" in found.reason) == ("cannot tell", True), found
 
 
 def test_frames_that_never_change_are_named_as_the_cause(tmp_path, monkeypatch):

@@ -46,13 +46,14 @@ def test_blocked_steps_are_not_taken_from_the_true_frames(toy, grade):
     assert "drift from the true path" in notes["limit"]
 
 
-def test_a_poor_decoder_is_named(toy, grade):
+def test_a_poor_decoder_is_named(toy, grade, monkeypatch):
+    monkeypatch.setattr("worldclone.scoring.grade.RECONSTRUCTED_EVERY", 1)
     clone = toy.clone("vae", notes={"training_steps": 900})
     decode = clone.codec.decode
     clone.codec.decode = lambda latents: decode(latents) // 2 + 30
     notes = grade(clone)
     assert notes["held_out"]["rollout_mse"] == pytest.approx(
-        notes["held_out"]["reconstruction_mse"], rel=0.1
+        notes["held_out"]["reconstruction_mse"], rel=1e-5
     )
     assert notes["grade"] == "rough"
     assert notes["limit"].startswith("It is limited by encoding and decoding")

@@ -19,6 +19,8 @@ SURE_GROUP, POSSIBLE_GROUP = (6, 50), (2, 20)
 """The fewest episodes, and shared views, of a group that proves a second map or may be one."""
 SPLIT_SHARE, JOINED_SHARE = 0.06, 0.15
 """Of a group's shared views, those that it shares with the other group."""
+MIN_BRIDGE_VIEWS = 10
+"""A walk that shares this many views, and `JOINED_SHARE` of its own, with each group joins them."""
 MIN_LINKED_SHARE, MIN_JOINED_EPISODES = 0.05, 0.8
 """Shares of the telling views, and of the episodes."""
 MIN_PARTNERS, MIN_PARTNER_SHARE = 3, 0.2
@@ -52,6 +54,10 @@ def check_single_map(views: Views) -> Finding:
         partners = np.median((links[group][:, group] > 0).sum(1))
         if not most or partners < max(MIN_PARTNERS, MIN_PARTNER_SHARE * len(group)):
             return Finding("cannot tell", f"{seen} Each sees too little to meet many of them.")
+        inside = links[:, group].sum(1)
+        fewer = np.minimum(inside, links.sum(1) - inside)
+        if (fewer >= np.maximum(MIN_BRIDGE_VIEWS, JOINED_SHARE * links.sum(1))).any():
+            return Finding("cannot tell", f"{apart}, but some walk passes between the two parts.")
         if _steps_are_jumps(views) or _share_across(views, joined[group]) > SPLIT_SHARE:
             return Finding("cannot tell", f"{apart}, but they may only face other ways.")
         if _follow_a_track(views, np.flatnonzero(linked)):
