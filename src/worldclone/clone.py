@@ -1,59 +1,39 @@
 """A learned world: encoder, dynamics and decoder behind one interface, and its file."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
-from pydantic import Field, NonNegativeInt, PositiveInt
+from numpy.typing import ArrayLike
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from worldclone import clonefile
-from worldclone.data.episode import Actions, Floats, Frames
+from worldclone.data.episode import Floats, Frames
 from worldclone.data.errors import InputError, require_whole
 from worldclone.data.files import PathLike, user_path
-from worldclone.data.frames import fit_size, resize
+from worldclone.data.frames import resize
 from worldclone.models.devices import Device, choose_device, float32_by_default
-from worldclone.models.parts import Codec, Config, Dynamics, Part, State, build_part
+from worldclone.models.motion import MapDynamics
+from worldclone.models.parts import Codec, Dynamics, Part, State, build_part
+from worldclone.simulation import history, inputs
+from worldclone.simulation.alignment import as_points
+from worldclone.simulation.ground import Ground, OccupancyGrid
+from worldclone.simulation.info import CloneInfo
+from worldclone.simulation.observing import SURE, Observer, PoseObserver
+from worldclone.simulation.state import CloneState
+from worldclone.survey.codec import PoseCodec
+
+__all__ = ["FILE_NAME", "Clone", "CloneInfo", "CloneState", "Starts", "clone_file", "load"]
 
 FILE_NAME = "clone.safetensors"
+CLIP_AXES = ("batch", "frames")
 START_TENSORS = ("starts.latents", "starts.actions")
-
-
-class CloneInfo(Config):
-    """How a clone was made."""
-
-    method: str
-    dynamics: str
-    size: tuple[PositiveInt, PositiveInt]
-    actions: list[int]
-    """The action numbers that the data held, in rising order. Empty for continuous actions."""
-    action_names: list[str] = Field(default_factory=list)
-    """Of actions 0, 1, …, where the data named them."""
-    action_shape: tuple[PositiveInt, ...] = ()
-    """(K,) for continuous actions: every array of actions then has a last axis of K floats."""
-    action_bounds: list[tuple[float, float]] = Field(default_factory=list)
-    """The least and the greatest value that the data held, for each of those K parts."""
-    action_effects: dict[str, list[float]] = Field(default_factory=dict)
-    """How each action, or each part, moves the picture: its slide, rise, zoom and change."""
-    source: dict[str, Any] = Field(default_factory=dict)
-    """How the recording was made."""
-    preset: str
-    seed: int
-    settings: dict[str, Any]
-    episodes: list[str]
-    """The fingerprints of the episodes that training saw."""
-    origins: list[str] = Field(default_factory=list)
-    """Those of what `import` made these episodes from."""
-    held_out: dict[str, NonNegativeInt] = Field(default_factory=dict)
-    """Some of `episodes` → the frame from which they only served to check the clone."""
-    notes: dict[str, Any] = Field(default_factory=dict)
-    """What training found: the grade, why `auto` chose its method, and the survey's figures."""
 
 
 class Starts(NamedTuple):
@@ -63,40 +43,6 @@ class Starts(NamedTuple):
     """(K, C, D)."""
     actions: Tensor
     """(K, C-1) indices, or vectors."""
-
-
-@dataclass(frozen=True, eq=False)
-class CloneState:
-    """Where B walkers are. Stepping never changes a state, so it can be kept and branched."""
-
-    tensors: State
-    owner: str
-    """Names the weights of the clone that made it. No other clone can take it on."""
-    confidence: Floats | None = None
-    """(B,) as `Clone.confidence`, in a state that comes straight from `start` or `candidates`."""
-    clips: NDArray[np.int64] | None = None
-    """(B,) in a state that comes straight from `candidates`: the clip that each walker fits."""
-
-    @property
-    def latent(self) -> Floats:
-        """(B, D)."""
-        return self.tensors["latent"].cpu().numpy().copy()
-
-    def __len__(self) -> int:
-        return len(self.tensors["latent"])
-
-    def __getitem__(self, rows: Any) -> "CloneState":
-        """The chosen walkers, by a number, slice, mask or list of numbers (repeats allowed)."""
-        index = torch.as_tensor(np.atleast_1d(np.arange(len(self))[rows]))
-        return CloneState({name: value[index] for name, value in self.tensors.items()}, self.owner)
-
-    @staticmethod
-    def join(states: Sequence["CloneState"]) -> "CloneState":
-        """The walkers of several states of one clone, one after another."""
-        if len(owners := {state.owner for state in states}) != 1:
-            raise InputError("states", f"they are of {len(owners)} clones", "Give those of one.")
-        joined = {name: torch.cat([s.tensors[name] for s in states]) for name in states[0].tensors}
-        return CloneState(joined, states[0].owner)
 
 
 class Clone:
@@ -115,19 +61,20 @@ class Clone:
         self._parts.requires_grad_(False)
         self.file: Path | None = None
         """Where it was loaded from, or where `train` wrote it."""
-        self._known = np.array(info.actions)
         self.to(device)
 
     @torch.inference_mode(False)
     def to(self, device: Device) -> "Clone":
         self.device = choose_device(device)
         self._parts.to(self.device)
+        kind = PoseObserver if isinstance(self.codec, PoseCodec) else Observer
+        self._observer = kind(self.codec, self.dynamics, self._no_actions(1))
         return self
 
     def rollout(self, frames: ArrayLike, actions: ArrayLike, seed: int = 0) -> Frames:
         """(B, C, H, W, 3), (B, C-1+N) → the N frames that follow, (B, N, H, W, 3)."""
-        frames, actions = np.asarray(frames), np.asarray(actions)
-        batch, context = self._check_frames(frames)
+        frames, actions = inputs.checked_frames(self.info, frames, CLIP_AXES), np.asarray(actions)
+        batch, context = frames.shape[:2]
         if actions.ndim < 2 or len(actions) != batch or actions.shape[1] < context - 1:
             raise InputError(
                 "actions",
@@ -135,7 +82,7 @@ class Clone:
                 f"Give ({batch}, {context - 1} + N): those between the frames, then N more.",
             )
         state = self.start(frames, actions[:, : context - 1], seed)
-        latents, _ = self.run(state, actions[:, context - 1 :])
+        latents, _ = self.run(state.bare(), actions[:, context - 1 :])
         return resize(self.decode(latents), frames.shape[2:4])
 
     @torch.inference_mode()
@@ -152,7 +99,13 @@ class Clone:
     def start(self, frames: ArrayLike, actions: ArrayLike, seed: int = 0) -> CloneState:
         """(B, C, H, W, 3), (B, C-1) → the state at the last frame."""
         pictures, indices = self._context(frames, actions)
-        return self._begin(*self.codec.context(pictures, indices), indices, seed)
+        latents, sure = self.codec.context(pictures, indices)
+        state = self._begin(latents, sure, indices, seed)
+        doubted = (
+            np.zeros(len(state), bool) if state.confidence is None else state.confidence < SURE
+        )
+        seen = latents.cpu().numpy(), indices.cpu().numpy(), pictures.cpu().numpy()
+        return replace(state, histories=history.begun(*seen, doubted))
 
     @torch.inference_mode()
     def candidates(self, frames: ArrayLike, actions: ArrayLike, seed: int = 0) -> CloneState:
@@ -179,14 +132,28 @@ class Clone:
             raise InputError(self, "it holds no start states", "Give frames, or train it again.")
         rows = np.random.default_rng(seed).integers(len(self.starts.latents), size=count)
         latents, actions = (part[rows].to(self.device) for part in self.starts)
-        return CloneState(self.dynamics.start(latents, actions, seed), self._digest)
+        return self._begin(latents, None, actions, seed)
+
+    @torch.inference_mode()
+    def place(self, poses: ArrayLike) -> CloneState:
+        """(B, 3) as `pose` gives them → walkers at rest there. A pose off the map is refused."""
+        ground, poses = self.ground("place"), inputs.checked_poses(poses)
+        latents = self.info.axes.latents(poses)
+        for row in np.flatnonzero(~ground.holds(as_points(latents))):
+            raise InputError(
+                "poses",
+                "pose {} at ({:.4g}, {:.4g}) is off the map".format(row, *poses[row]),
+                "Give one on the free cells of `clone.map()`.",
+            )
+        start = torch.tensor(latents[:, None], dtype=torch.float32, device=self.device)
+        return self._begin(start, None, self._no_actions(len(poses)), 0)
 
     @torch.inference_mode()
     @float32_by_default()
     def step(self, state: CloneState, actions: ArrayLike) -> CloneState:
         """(B,) → the state one step later."""
-        tensors = self.dynamics.step(self._own(state), self._indices(actions, (len(state),)))
-        return CloneState(tensors, self._digest)
+        tensors, indices = self._own(state), self._indices(actions, (len(state),))
+        return self._walk(state, tensors, indices[:, None])[1]
 
     @torch.inference_mode()
     @float32_by_default()
@@ -196,27 +163,62 @@ class Clone:
         tensors, indices = self._own(state), self._indices(actions, (len(state), steps))
         if not steps:
             return state.latent[:, None][:, :0], state
-        latents, tensors = self.dynamics.run(tensors, indices)
-        return latents.cpu().numpy(), CloneState(tensors, self._digest)
+        latents, state = self._walk(state, tensors, indices)
+        return latents.cpu().numpy().copy(), state
 
     @torch.inference_mode()
-    def decode(self, latents: CloneState | ArrayLike) -> Frames:
-        """A state, or latents (..., D) → frames (..., H, W, 3) at the clone's own size."""
-        if isinstance(latents, CloneState):
-            values = self._own(latents)["latent"]
-        else:
-            values = torch.tensor(np.ascontiguousarray(latents, np.float32), device=self.device)
-            width = values.shape[-1] if self.starts is None else self.starts.latents.shape[-1]
-            if values.shape[-1] != width or not values.isfinite().all():
-                raise InputError(
-                    "latents",
-                    f"they have shape {tuple(values.shape)}, or are not finite",
-                    f"Give finite numbers of shape (..., {width}).",
-                )
-        shape = (*values.shape[:-1], *self.info.size, 3)
+    @float32_by_default()
+    def observe(self, state: CloneState, frames: ArrayLike) -> CloneState:
+        """Correct a state from the real frames (B, H, W, 3) of its own moment."""
+        tensors = self._own(state)
+        frames = inputs.checked_frames(self.info, frames, (len(state),))
+        return self._observer.observe(
+            replace(state, tensors=tensors), resize(frames, self.info.size).copy()
+        )
+
+    @torch.inference_mode()
+    def decode(self, latents: CloneState | ArrayLike, size: int | None = None) -> Frames:
+        """A state, or latents (..., D) → frames (..., H, W, 3).
+
+        They have the clone's own size. A clone with a pose draws them at any longer side `size`.
+        """
+        values, drawn = self._latents(latents), inputs.drawn_size(self.info, size)
+        shape, flat = (*values.shape[:-1], *drawn, 3), values.reshape(-1, values.shape[-1])
         if not values.numel():
             return np.empty(shape, np.uint8)
-        return self.codec.decode(values.reshape(-1, values.shape[-1])).cpu().numpy().reshape(shape)
+        if drawn == self.info.size:
+            return self.codec.decode(flat).cpu().numpy().reshape(shape)
+        return self._posed("another size").decode(flat, drawn).cpu().numpy().reshape(shape)
+
+    @torch.inference_mode()
+    def depth(self, latents: CloneState | ArrayLike, size: int | None = None) -> Floats:
+        """As `decode` → float32 (..., H, W) along the camera's axis, in the unit of `pose`."""
+        codec, values = self._posed("depth"), self._latents(latents)
+        drawn = inputs.drawn_size(self.info, size)
+        if not values.numel():
+            return np.empty((*values.shape[:-1], *drawn), np.float32)
+        depths = codec.depth(values.reshape(-1, values.shape[-1]), drawn) * self.info.axes.scale
+        return depths.cpu().numpy().reshape(*values.shape[:-1], *drawn)
+
+    def pose(self, latents: CloneState | ArrayLike) -> Floats:
+        """A state, or latents (..., D) → (..., 3): x, y and the heading, in `info.axes`."""
+        self._posed("pose")
+        return self.info.axes.poses(self._latents(latents).cpu().numpy())
+
+    def map(self) -> OccupancyGrid:
+        """Where a walker may stand, in the axes of `pose`."""
+        return self.ground("map").grid(self.info.axes)
+
+    def ground(self, purpose: str) -> Ground:
+        """The map in steps. `purpose` names what is refused to a clone without one."""
+        self._posed(purpose)
+        if self._ground is None:
+            raise InputError(
+                self,
+                f"{purpose} needs a map, and {self.info.dynamics} dynamics keep none",
+                "Train with --dynamics motion.",
+            )
+        return self._ground
 
     def save(self, path: PathLike) -> None:
         """Write the self-contained file. An existing one is never replaced."""
@@ -237,6 +239,32 @@ class Clone:
     def _digest(self) -> str:
         return clonefile.weights_digest(self._tensors())
 
+    @cached_property
+    def _ground(self) -> Ground | None:
+        return Ground(self.dynamics) if isinstance(self.dynamics, MapDynamics) else None
+
+    def _posed(self, purpose: str) -> PoseCodec:
+        if not isinstance(self.codec, PoseCodec):
+            raise InputError(
+                self,
+                f"{purpose} needs a state that is a pose, and {self.info.method} has a latent",
+                "Train with --method survey or oracle.",
+            )
+        return self.codec
+
+    def _latents(self, latents: CloneState | ArrayLike) -> Tensor:
+        if isinstance(latents, CloneState):
+            return self._own(latents)["latent"]
+        values = torch.tensor(np.ascontiguousarray(latents, np.float32), device=self.device)
+        width = values.shape[-1] if self.starts is None else self.starts.latents.shape[-1]
+        if values.shape[-1] != width or not values.isfinite().all():
+            raise InputError(
+                "latents",
+                f"they have shape {tuple(values.shape)}, or are not finite",
+                f"Give finite numbers of shape (..., {width}).",
+            )
+        return values
+
     def _own(self, state: CloneState) -> State:
         """The tensors of one of this clone's states, on its present device."""
         if not isinstance(state, CloneState) or state.owner != self._digest:
@@ -251,60 +279,45 @@ class Clone:
     def _begin(
         self, latents: Tensor, sure: Tensor | None, indices: Tensor, seed: int
     ) -> CloneState:
+        """Walkers that are put on a map without frames are sure of their place."""
+        tensors, count = self.dynamics.start(latents, indices, seed), len(latents)
         confidence = None if sure is None else sure.cpu().numpy()
-        return CloneState(self.dynamics.start(latents, indices, seed), self._digest, confidence)
+        if not isinstance(self.dynamics, MapDynamics):
+            return CloneState(tensors, self._digest, confidence)
+        confidence = np.ones(count, np.float32) if confidence is None else confidence
+        return CloneState(tensors, self._digest, confidence, np.zeros(count, bool))
+
+    def _walk(
+        self, state: CloneState, tensors: State, indices: Tensor
+    ) -> tuple[Tensor, CloneState]:
+        """Take steps (B, N), and carry on what `state` holds besides its `tensors`."""
+        confidence = collided = histories = None
+        if state.confidence is None or self._ground is None:
+            latents, tensors = self.dynamics.run(tensors, indices)
+        else:
+            steps = list(accumulate(indices.unbind(1), self.dynamics.step, initial=tensors))
+            path, aims = (torch.stack([s[name] for s in steps], 1) for name in ("latent", "aim"))
+            latents, tensors = path[:, 1:], steps[-1]
+            kept, collided = self._ground.judge(
+                path.cpu().numpy(), aims.cpu().numpy()[:, 1:], "velocity" in tensors
+            )
+            confidence = (state.confidence * kept).astype(np.float32)
+        if state.histories is not None:
+            histories = history.advanced(
+                state.histories, latents.cpu().numpy(), indices.cpu().numpy()
+            )
+        return latents, CloneState(tensors, self._digest, confidence, collided, None, histories)
 
     def _context(self, frames: ArrayLike, actions: ArrayLike) -> tuple[Tensor, Tensor]:
-        frames = np.asarray(frames)
-        batch, context = self._check_frames(frames)
+        frames = inputs.checked_frames(self.info, frames, CLIP_AXES)
         pictures = torch.from_numpy(resize(frames, self.info.size).copy()).to(self.device)
-        return pictures, self._indices(actions, (batch, context - 1))
-
-    def _check_frames(self, frames: Frames) -> tuple[int, int]:
-        size = self.info.size
-        if not (
-            frames.dtype == np.uint8
-            and frames.ndim == 5
-            and frames.size
-            and frames.shape[4] == 3
-            and fit_size(frames.shape[2:4], max(size)) == size
-        ):
-            raise InputError(
-                "frames",
-                f"they are {frames.dtype} of shape {frames.shape}",
-                f"Give uint8 of shape (batch, frames, {size[0]}, {size[1]}, 3), or of that aspect.",
-            )
-        return frames.shape[0], frames.shape[1]
+        return pictures, self._indices(actions, (len(frames), frames.shape[1] - 1))
 
     def _indices(self, actions: ArrayLike, shape: tuple[int, ...]) -> Tensor:
-        actions = np.asarray(actions)
-        if self.info.action_shape:
-            return self._vectors(actions, shape + self.info.action_shape)
-        if actions.shape != shape or (actions.size and actions.dtype.kind not in "iu"):
-            raise InputError(
-                "actions",
-                f"they are {actions.dtype} of shape {actions.shape}",
-                f"Give integers of shape {shape}.",
-            )
-        indices = np.searchsorted(self._known[:-1], actions)
-        unknown = self._known[indices] != actions
-        if unknown.any():
-            raise InputError(
-                "actions",
-                f"the clone never saw action {actions[unknown][0]}",
-                f"Use {self.info.actions}, or train on data that has it.",
-            )
-        return torch.from_numpy(indices).to(self.device)
+        return torch.from_numpy(inputs.action_indices(self.info, actions, shape)).to(self.device)
 
-    def _vectors(self, actions: Actions, shape: tuple[int, ...]) -> Tensor:
-        numbers = actions.shape == shape and actions.dtype.kind in "fiu"
-        if not (numbers and (np.abs(actions) <= np.finfo(np.float32).max).all()):
-            raise InputError(
-                "actions",
-                f"they are {actions.dtype} of shape {actions.shape}",
-                f"Give finite floats of shape {shape}.",
-            )
-        return torch.from_numpy(actions.astype(np.float32, order="C")).to(self.device)
+    def _no_actions(self, count: int) -> Tensor:
+        return self._indices(np.zeros((count, 0, *self.info.action_shape), int), (count, 0))
 
 
 def clone_file(path: PathLike) -> Path:

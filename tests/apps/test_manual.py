@@ -9,14 +9,15 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/navigation.md"])
 def test_example(page, maze_data, survey_path, tmp_path, monkeypatch):
     shutil.copytree(maze_data.path, tmp_path / "data/test")
     shutil.copytree(survey_path, tmp_path / "runs/maze")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[1], names)
-    assert names["future"].shape == (1, 48, 32, 32, 3)
+    name, shape = ("picture", (256, 256)) if "navigation" in page else ("future", (48, 32, 32))
+    assert names[name].shape == (1, *shape, 3)
 
 
 def test_links_lead_somewhere():

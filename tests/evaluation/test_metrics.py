@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from worldclone.data.protocol import frame_errors
-from worldclone.evaluation.alignment import align, step_length
 from worldclone.evaluation.examples import choose
 from worldclone.evaluation.probe import Sample, probe_mse
 from worldclone.scoring.metrics import (
@@ -13,6 +12,7 @@ from worldclone.scoring.metrics import (
     faithful_horizon,
     faithful_steps,
 )
+from worldclone.simulation.alignment import align, step_length
 
 
 def test_black_against_white_is_an_error_of_four():

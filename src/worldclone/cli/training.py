@@ -29,6 +29,12 @@ def train(
         float | None,
         Option(help="The share of the steps that grade it.", show_default="0.1, up to 3,072 steps"),
     ] = None,
+    step_length: Annotated[
+        float | None, Option(metavar="METRES", help="Of a step forward. Poses are then metres.")
+    ] = None,
+    fit_poses: Annotated[
+        bool, Option("--fit-poses", help="Give the clone the axes of the recording's poses.")
+    ] = False,
     check: Annotated[bool, Option(help="Check the data first; shifted actions stop it.")] = True,
     tensorboard: Annotated[bool, Option(help="Also write the log for TensorBoard.")] = False,
     device: Device = None,
@@ -45,6 +51,8 @@ def train(
         config=config,
         autoencoder=autoencoder,
         holdout=holdout,
+        step_length=step_length,
+        fit_poses=fit_poses,
         check=check,
         tensorboard=tensorboard,
         device=device,

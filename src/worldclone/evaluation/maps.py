@@ -11,10 +11,10 @@ from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
 
 from worldclone.data.episode import Floats
-from worldclone.evaluation.alignment import Points, Similarity, as_points
 from worldclone.evaluation.figures import plot
 from worldclone.evaluation.probe import CLUSTERS
 from worldclone.scoring.heldout import HeldOut
+from worldclone.simulation.alignment import Points, Similarity, as_points
 
 SIDE_INCHES = 3.3
 WALL, PATH = "#d3d8e0", "#0072b2"

@@ -10,13 +10,13 @@ from worldclone import progress
 from worldclone.clone import Clone
 from worldclone.data.episode import Floats
 from worldclone.data.gathering import Span
-from worldclone.evaluation.alignment import Similarity, align, as_points, step_length
 from worldclone.evaluation.probe import Sample, encode_sample, probe_mse
 from worldclone.scoring import metrics
 from worldclone.scoring.heldout import HeldOut, Window
 from worldclone.scoring.limits import POSE_METHODS
 from worldclone.scoring.pictures import psnr
 from worldclone.scoring.rollouts import Rollout, faithful_horizon, roll_out, starts
+from worldclone.simulation.alignment import Similarity, align, as_points, step_length
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,7 +70,7 @@ class MomentumDynamics(MapDynamics):
         cos, sin = _unturned(latent[:, 2:], before[:, 2:]).split(1, 1)
         recent = F.pad(actions, (HISTORY, 0), value=self.spec.actions)[:, 1 - HISTORY :].flip(1)
         velocity = torch.cat([stride, torch.atan2(sin, cos)], 1)
-        return {"latent": latent, "velocity": velocity, "recent": recent}
+        return {"latent": latent, "velocity": velocity, "recent": recent, "aim": latent[:, :2]}
 
     def step(self, state: State, action: Tensor) -> State:
         start, facing = state["latent"].split(2, 1)
@@ -98,7 +98,8 @@ class MomentumDynamics(MapDynamics):
         turn = free[:, 2:] + extra[:, 2:]
         latent = torch.cat([position, F.normalize(turned(_unit(turn), facing), dim=1)], 1)
         velocity = torch.cat([_unturned(position - start, facing), turn], 1)
-        return {"latent": latent, "velocity": velocity, "recent": history[:, :-1]}
+        aim = start + self.spec.substeps * part
+        return {"latent": latent, "velocity": velocity, "recent": history[:, :-1], "aim": aim}
 
     def _keep_out(self, position: Tensor, give: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
         """(B, 2) → the nearest place at most `give` inside a wall, the distance (B, 1) that

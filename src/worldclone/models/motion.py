@@ -42,7 +42,10 @@ class Chart(NamedTuple):
 
 
 class MapDynamics(Dynamics):
-    """The latent is x, y, cos, sin. Everything outside the surveyed area counts as wall."""
+    """The latent is x, y, cos, sin. Everything outside the surveyed area counts as wall.
+
+    A state's `aim` (B, 2) is where its last step would have ended if nothing had been in the way.
+    """
 
     clearance: Tensor
     """(1, cells, cells): the signed distance to the nearest wall, near the walls."""
@@ -84,7 +87,7 @@ class MotionDynamics(MapDynamics):
         self.register_buffer("shares", shares, persistent=False)
 
     def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
-        return {"latent": latents[:, -1].contiguous()}
+        return {"latent": latents[:, -1].contiguous(), "aim": latents[:, -1, :2].contiguous()}
 
     def step(self, state: State, action: Tensor) -> State:
         latent = state["latent"]
@@ -97,7 +100,8 @@ class MotionDynamics(MapDynamics):
         free = sample(self.clearance, points)[0].amin(0)[:, None] > 0
         # An agent that the encoder put a hair inside a wall must still be able to turn.
         free |= (move == 0).all(1, keepdim=True)
-        return {"latent": torch.where(free, torch.cat([position + stride, facing], 1), latent)}
+        aim = position + stride
+        return {"latent": torch.where(free, torch.cat([aim, facing], 1), latent), "aim": aim}
 
 
 def turned(vector: Tensor, facing: Tensor) -> Tensor:

@@ -71,6 +71,7 @@ def roll_out(
         if state.confidence is not None:
             for (_, _, rollout), sure in zip(live, state.confidence.tolist(), strict=True):
                 rollout.confidence = sure
+        state = state.bare()
         while live:
             count = min(CHUNK_STEPS, min(window.steps for window, _, _ in live) - done)
             actions = np.stack([plan[done : done + count] for _, plan, _ in live])

@@ -1,7 +1,7 @@
 """The options of `train`, checked against each other and against the data."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from worldclone.data.frames import Size, fit_size
 from worldclone.data.gathering import Data, gather
 from worldclone.data.recording import Recording
 from worldclone.models.autoencoder import Autoencoder
+from worldclone.simulation.axes import Axes
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.methods import DYNAMICS, METHODS
 from worldclone.training.settings import Overrides, Settings, load_settings
@@ -37,6 +38,8 @@ class Job:
     earlier: Clone | None
     """The clone whose autoencoder is kept."""
     earlier_checksum: str | None
+    step_length: float | None = None
+    fit_poses: bool = False
 
     def recipe(self) -> dict[str, Any]:
         """All that shapes the clone, short of reading frames. Where files lie does not count."""
@@ -50,6 +53,8 @@ class Job:
             "size": self.dataset.size,
             "seed": self.seed,
             "holdout": self.holdout,
+            "step_length": self.step_length,
+            "fit_poses": self.fit_poses or None,
             "reused_autoencoder": self.earlier_checksum or "none",
             "data": {
                 "episodes": len(recording),
@@ -116,6 +121,22 @@ def make_job(
         earlier,
         checksum,
     )
+
+
+def with_axes(job: Job, step_length: float | None, fit_poses: bool) -> Job:
+    if step_length is None and not fit_poses:
+        return job
+    option = "fit_poses" if fit_poses else "step_length"
+    if fit_poses and step_length is not None:
+        raise InputError(
+            option, "the recording's poses fix the step's length", "Give one of the two."
+        )
+    if job.method in ("vae", "grwm"):
+        raise InputError(option, f"{job.method} finds no poses", "Choose --method auto or survey.")
+    if fit_poses and not job.recording.has_poses:
+        raise InputError(job.recording.path, "not every episode has poses", "Give --step-length.")
+    scale = None if step_length is None else Axes.in_metres(step_length).scale
+    return replace(job, step_length=scale, fit_poses=fit_poses)
 
 
 def _checked_holdout(share: float | None, method: str) -> float | None:

@@ -17,12 +17,13 @@ from worldclone.data.recording import Recording
 from worldclone.models.devices import Device, float32_by_default
 from worldclone.scoring.grade import UNUSABLE
 from worldclone.survey.errors import NoSurvey
+from worldclone.training.axes import set_axes
 from worldclone.training.clones import DynamicsDiverged, Trainer
 from worldclone.training.engine.checkpoints import CheckpointManager
 from worldclone.training.engine.distributed import distributed_context
 from worldclone.training.engine.logs import require_tensorboard
 from worldclone.training.engine.loop import Diverged
-from worldclone.training.job import Job, make_job
+from worldclone.training.job import Job, make_job, with_axes
 from worldclone.training.run_dir import RunDir
 from worldclone.training.settings import Overrides
 
@@ -41,6 +42,8 @@ def train(
     config: Overrides = None,
     autoencoder: PathLike | None = None,
     holdout: float | None = None,
+    step_length: float | None = None,
+    fit_poses: bool = False,
     check: bool = True,
     tensorboard: bool = False,
     device: Device = None,
@@ -50,6 +53,9 @@ def train(
     `data` is a recording or its folder, a list of several of one world, or a list of episodes.
     `holdout` is the share of the steps that only serve to grade the clone: by default a tenth, and
     at most 3,072. The grade is `clone.info.notes["grade"]`.
+
+    `Clone.pose` counts in steps. `step_length`, the metres in a step forward, makes that metres.
+    `fit_poses` gives the unit and the axes of the recording's poses, by a fit after training.
 
     `dynamics` defaults to the method's best, and `size`, the longer side in pixels, to the data's
     own, at most 64. `config` replaces settings of the preset. `autoencoder` names a `vae` or `grwm`
@@ -64,6 +70,7 @@ def train(
         require_tensorboard()
     ranks = distributed_context(device)
     job = make_job(data, method, dynamics, preset, size, seed, config, autoencoder, holdout)
+    job = with_axes(job, step_length, fit_poses)
     _refuse_data(user_path(out), job)
     folder = RunDir(user_path(out), job.recipe(), job.dataset, ranks)
     with progress.muted(not ranks.is_main):
@@ -81,6 +88,7 @@ def train(
                 torch.enable_grad(),
             ):
                 clone = _run(job, folder, checkpoints)
+                set_axes(clone, job)
                 folder.finish(clone)
             if clone.info.notes.get("grade") == UNUSABLE:
                 progress.say("Warning: the clone is unusable.")

@@ -54,7 +54,12 @@ SCAN = np.append(
 def confidence(errors: Floats, misfit: float) -> Floats:
     """Of rival places, best first. `misfit` is the best one's error over the usual."""
     weights = (errors[0] / errors) ** SHARPNESS
-    return weights / weights.sum() / (1 + (misfit / FITTING) ** 4)
+    return weights / weights.sum() * fit_confidence(misfit)
+
+
+def fit_confidence(misfit: float) -> float:
+    """Of a pose without rivals."""
+    return 1 / (1 + (misfit / FITTING) ** 4)
 
 
 class Relocalizer:

@@ -1,0 +1,1 @@
+"""What `Clone` is made of besides its networks: its description, states, axes and map."""
