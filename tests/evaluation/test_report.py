@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from worldclone import InputError, evaluate
-from worldclone.evaluation.alignment import Similarity
 from worldclone.evaluation.maps import discovered_maps
 from worldclone.scoring.heldout import HeldOut
+from worldclone.simulation.alignment import Similarity
 
 QUICK = {"context": 2, "horizon": 1, "long_rollouts": 0, "probe_frames": 0}
 
@@ -36,6 +36,19 @@ def test_the_report_stands_alone_and_shows_what_was_measured(toy, tmp_path):
     frames = data[episode].frames[start:]
     np.testing.assert_array_equal(shown, np.concatenate(frames[[62, 14, 62]]))
     assert picture(re.search(r'base64,([^"]+)" alt="The rollouts', page)[1]).n_frames > 10
+
+
+def test_what_training_found_is_labelled_and_rounded(toy, tmp_path):
+    motions = [{"ahead": -0.999, "left": 1e-4, "turn_degrees": -19.987}]
+    figures = {"rollout_mse": 0.00123456, "windows": 31}
+    notes = {"survey": {"motions": motions, "placed": 0.98765}, "held_out": figures}
+    evaluate(toy.clone(notes=notes, sure=0.5), toy.recording([9]), out=tmp_path, **QUICK)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Confidence is how sure" in page
+    section = page.partition("The clones</h2>")[2]
+    for words in (">1.00 steps back, turns 20.0° right<", ">98.8%<", ">0.00123<", "On 31 windows"):
+        assert words in section
+    assert "{" not in section
 
 
 def test_a_discovered_map_lands_on_the_true_one(toy):

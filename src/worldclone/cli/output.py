@@ -104,6 +104,8 @@ def show_results(results: dict[str, Any], out: Path | None) -> None:
         grid.add_row(*cells)
     console.print(protocol_line(results))
     console.print(grid, soft_wrap=False)
+    if "Confidence" in header:
+        console.print("Confidence is how sure the encoder is of the start pose, on average.")
     for clone in results["clones"]:
         console.print(f"{clone['name']}: {grade_line(clone['notes'])}")
     for note in results["notes"]:

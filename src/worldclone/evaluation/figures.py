@@ -10,9 +10,13 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from worldclone.data.episode import Floats
 from worldclone.evaluation.table import baselines
 
-DOTS_PER_INCH = 160
+DOTS_PER_INCH = 200
+CHART_INCHES = (4.0, 3.2)
+"""So narrow that its text is legible on a phone."""
+LEGEND_CHARACTERS = 54
 INK, GREY = "#1f2733", "#7b8594"
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 PALETTE = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")
@@ -48,30 +52,31 @@ def plot(width: float, height: float) -> Iterator[tuple[Figure, BytesIO]]:
         figure.savefig(png, format="png")
 
 
-def error_curves(results: dict[str, Any]) -> bytes:
-    """The mean and the median error at each step, on one logarithmic scale."""
+def error_curves(results: dict[str, Any]) -> dict[str, bytes]:
+    """The mean and the median error at each step, by their titles, on one logarithmic scale."""
     steps = np.arange(results["protocol"]["horizon"]) + 1
-    marker = "o" if len(steps) == 1 else None
-    with plot(10, 3.4) as (figure, png):
-        panels = figure.subplots(1, 2, sharey=True)
-        for axes, key in zip(panels, ("per_step", "per_step_median"), strict=True):
-            for index, clone in enumerate(results["clones"]):
+    marker, charts = "o" if len(steps) == 1 else None, {}
+    titles = {"per_step": "Mean over windows", "per_step_median": "Median over windows"}
+    clones, trivial = results["clones"], baselines(results)
+    curves = [*(clone["rollout_mse"] for clone in clones), *trivial.values()]
+    for key, title in titles.items():
+        with plot(*CHART_INCHES) as (figure, png):
+            axes = figure.subplots()
+            for index, clone in enumerate(clones):
                 errors = clone["rollout_mse"][key]
                 axes.plot(steps, errors, c=colour(index), lw=2, marker=marker, label=clone["name"])
-            for (name, errors), dashes in zip(baselines(results).items(), DASHES, strict=False):
+            for (name, errors), dashes in zip(trivial.items(), DASHES, strict=False):
                 axes.plot(steps, errors[key], c=GREY, ls=dashes, marker=marker, label=name)
-            axes.set_xlabel("steps after the last true frame")
-            axes.grid()
-        panels[0].set(title="Mean over windows", ylabel="MSE")
-        panels[1].set(title="Median over windows")
-        _logarithmic(panels[0])
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
-    return png.getvalue()
+            axes.set(title=title, xlabel="steps after the last true frame", ylabel="MSE")
+            _logarithmic(axes, np.array([curve[each] for curve in curves for each in titles]))
+            _finish(figure, axes)
+        charts[title] = png.getvalue()
+    return charts
 
 
 def survival_curves(results: dict[str, Any]) -> bytes:
     """The share of long rollouts that is known to be faithful still, at each step."""
-    with plot(10, 2.7) as (figure, png):
+    with plot(*CHART_INCHES) as (figure, png):
         axes = figure.subplots()
         for index, clone in enumerate(results["clones"]):
             horizon = clone["faithful_horizon"]
@@ -80,16 +85,21 @@ def survival_curves(results: dict[str, Any]) -> bytes:
             axes.step(steps, 100 * share, c=colour(index), lw=2, label=clone["name"])
         axes.axhline(50, c=GREY, ls=":", lw=1)
         axes.set(xlabel="steps after the last true frame", ylabel="% faithful", ylim=(-3, 103))
-        axes.grid()
-        figure.legend(loc="outside right center")
+        _finish(figure, axes)
     return png.getvalue()
 
 
-def _logarithmic(axes: Axes) -> None:
+def _finish(figure: Figure, axes: Axes) -> None:
+    axes.grid()
+    longest = max(map(len, axes.get_legend_handles_labels()[1]))
+    figure.legend(loc="outside lower center", ncols=max(1, LEGEND_CHARACTERS // (longest + 7)))
+
+
+def _logarithmic(axes: Axes, errors: Floats) -> None:
     """Errors span powers of ten, unless a world that never changes makes them all zero."""
-    if axes.dataLim.ymax > 0:
+    if errors.max() > 0:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
-        low, high = np.log10(axes.get_ylim())
-        axes.set_ylim(10 ** np.floor(low), 10 ** max(high, np.floor(low) + 1))
+        low = 10 ** np.floor(np.log10(errors[errors > 0].min()))
+        axes.set_ylim(low, max(1.3 * errors.max(), 10 * low))

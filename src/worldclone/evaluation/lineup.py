@@ -25,7 +25,7 @@ def line_up(clones: Clones, device: Device = None) -> dict[str, Clone]:
         methods,
         [f"{clone.info.method} + {clone.info.dynamics}" for clone in loaded],
         [
-            method if isinstance(item, Clone) else f"{method} ({_short_name(item)})"
+            method if isinstance(item, Clone) else f"{method} ({short_name(item)})"
             for method, item in zip(methods, given, strict=True)
         ],
         [f"{method} #{number}" for number, method in enumerate(methods, 1)],
@@ -34,6 +34,6 @@ def line_up(clones: Clones, device: Device = None) -> dict[str, Clone]:
     return dict(zip(names, loaded, strict=True))
 
 
-def _short_name(path: PathLike) -> str:
+def short_name(path: PathLike) -> str:
     file = clone_file(path).absolute()
     return file.parent.name if file.name == FILE_NAME else file.stem

@@ -10,10 +10,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from worldclone.data.errors import InputError
 from worldclone.data.files import atomic, make_folder, unwritable
 from worldclone.evaluation import figures, maps, table
+from worldclone.evaluation.description import describe
 from worldclone.evaluation.examples import examples
 from worldclone.evaluation.measure import Exam, Measured
 from worldclone.evaluation.probe import clusters
-from worldclone.scoring.summary import figure, grade_line
+from worldclone.scoring.summary import figure, grade_line, held_out_line, held_out_rows
 
 REPORT, RESULTS = "report.html", "results.json"
 # Each file opens with a mark, by which a later run knows that it may replace it.
@@ -59,7 +60,7 @@ def _page(results: dict[str, Any], exam: Exam, measured: list[Measured]) -> str:
         loader=PackageLoader("worldclone.evaluation"), autoescape=True, undefined=StrictUndefined
     )
     environment.filters |= {"embed": embed, "figure": figure, "colour": figures.colour}
-    environment.filters["grade_line"] = grade_line
+    environment.filters |= {f.__name__: f for f in (grade_line, held_out_line, held_out_rows)}
     header, rows = table.table(results)
     held, sample = exam.held, exam.sample
     return environment.get_template(REPORT).render(
@@ -69,6 +70,7 @@ def _page(results: dict[str, Any], exam: Exam, measured: list[Measured]) -> str:
         rows=rows,
         curves=figures.error_curves(results),
         survival=figures.survival_curves(results) if exam.long_windows else None,
+        descriptions=[describe(one.clone) for one in measured],
         examples=examples(exam, measured),
         clusters=[
             (one.results, maps.cluster_map(held, sample.poses, clusters(one.latents, exam.seed)))

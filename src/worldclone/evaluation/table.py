@@ -49,5 +49,5 @@ def _clone_cells(clone: dict[str, Any]) -> dict[str, str]:
         "Faithful horizon": horizon_text(horizon) if horizon else "",
         "Probe MSE": "" if probe is None else figure(probe),
         "Position error": f"{figure(position['median'])} steps" if position else "",
-        "Confidence": f"{confidence['mean']:.2f}" if confidence else "",
+        "Confidence": f"{confidence['mean']:.2f} of 1" if confidence else "",
     }
