@@ -1,4 +1,4 @@
-"""The real world that a clone was recorded in."""
+"""The source that a clone was recorded in."""
 
 from worldclone.clone import Clone, load
 from worldclone.data.errors import InputError
@@ -10,7 +10,7 @@ def as_clone(clone: Clone | PathLike) -> Clone:
     return clone if isinstance(clone, Clone) else load(clone)
 
 
-def real_world(clone: Clone, trust: bool = False) -> World:
+def source_world(clone: Clone, trust: bool = False) -> World:
     """Rebuild it from what the clone's file says.
 
     A name such as gym:MODULE:ID or minecraft:PATH would import code or read files of the file's

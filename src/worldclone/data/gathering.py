@@ -19,7 +19,10 @@ Data = Recording | PathLike | Iterable[Episode] | Iterable[Recording | PathLike]
 Span = tuple[int, int, int]
 """An episode's number, a first frame and a last."""
 
-WORLD_KEYS = ("name", "map_seed", "map", "step", "turn", "physics", "box", "digest", "image_key")
+WORLD_KEYS = (
+    "name", "map_seed", "map", "step", "turn", "physics", "inertia", "delay", "box", "up", "scale",
+    "digest", "image_key",
+)  # fmt: skip
 """What `record` notes in a source that changes the frames which an action leads to."""
 
 
@@ -70,6 +73,8 @@ def folders(recording: Recording) -> list[Path]:
 def world_changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:
     """How the worlds of two sources differ. Empty if they do not, or if either names none."""
     old, new = ({key: source.get(key) for key in WORLD_KEYS} for source in (then, now))
+    if old["name"] and new["name"] and old["digest"] and old["digest"] == new["digest"]:
+        new["name"] = old["name"]  # one file, which has been moved
     return describe_changes(old, new) if old["name"] and new["name"] else ""
 
 

@@ -1,4 +1,4 @@
-"""Places where the real world shows the very same frames: no planner can tell them apart."""
+"""Places where the source shows the very same frames: no planner can tell them apart."""
 
 import numpy as np
 

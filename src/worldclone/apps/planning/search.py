@@ -21,6 +21,8 @@ SPEEDS = (0.1, 0.35, 0.6)
 ARRIVED = 0.6
 WALL_MARGIN = 0.5
 """Nearer to a wall, a small error in the start or the map could decide whether a step is taken."""
+NEARBY = 2.0
+"""How much farther than the nearest free ground a roomier place may lie."""
 WALL_COST = 12
 """Of a step that ends at a wall, in steps."""
 
@@ -100,6 +102,7 @@ class MapSearch:
 
     def __call__(self, start: CloneState, goal: Place, max_steps: int) -> Actions:
         """The cheapest way to the goal; if there is none, to where it is nearest."""
+        start = start.bare()
         tree = Tree(self.clone, start)
         bins = HEADING_BINS
         if "velocity" not in start.tensors:
@@ -127,6 +130,17 @@ class MapSearch:
             costs = np.append(costs[~due], costs.min() + 1 + risks[rows])
             lengths = np.append(lengths[~due], length[rows])
         return tree.way_to(int(goal.gaps(np.concatenate(tree.latents)).argmin()))
+
+    def open_ground(self, point: Floats) -> Floats:
+        """(2,): the point itself if a walker may stand there, or else one clear of its wall."""
+        cells = np.argwhere(self.chart.free)
+        centres = (cells[:, ::-1] + 0.5) * self.chart.cell + self.chart.origin
+        gaps, room = np.abs(centres - point), self.clearance[*cells.T]
+        if (gaps <= self.chart.cell / 2).all(1).any():
+            return point
+        distances = np.hypot(*gaps.T)
+        wanted = min(ARRIVED + WALL_MARGIN, room[distances <= distances.min() + NEARBY].max())
+        return centres[np.where(room >= wanted, distances, np.inf).argmin()]
 
     def _heading_bins(self, start: Floats, children: Floats) -> int:
         """Just enough that the smallest turn leads to another one."""
@@ -161,7 +175,7 @@ def beam_search(
     Half of the beam heads for the `goal` latent (D,). The other half heads away from all that has
     been seen, since a wall may lie between.
     """
-    tree, states, nodes = Tree(clone, start), start, np.zeros(1, int)
+    tree, states, nodes = Tree(clone, start), start.bare(), np.zeros(1, int)
     same = 0.0
     for _ in range(max_steps):
         children = tree.children(states)

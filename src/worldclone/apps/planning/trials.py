@@ -1,4 +1,4 @@
-"""Judging the planner by walking its plans in the real world."""
+"""Judging the planner by walking its plans in the source."""
 
 from contextlib import closing
 from time import perf_counter
@@ -9,7 +9,7 @@ import numpy as np
 from worldclone import progress
 from worldclone.apps.planning.aliases import REACHED, aliases, best_chance
 from worldclone.apps.planning.planner import CONTEXT_FRAMES, MAX_STEPS, Planner
-from worldclone.apps.real import as_clone, real_world
+from worldclone.apps.real import as_clone, source_world
 from worldclone.clone import Clone
 from worldclone.data.episode import Frames
 from worldclone.data.errors import InputError, require_whole
@@ -40,7 +40,7 @@ def navigate(
     seed: int = 0,
     trust: bool = False,
 ) -> dict[str, Any]:
-    """Go from random places to random goal pictures in the clone's real world.
+    """Go from random places to random goal pictures in the clone's source.
 
     The planner sees frames alone. True poses only say whether it ended within half a cell.
     With more `goal_frames`, a goal is given by the end of a walk that leads there.
@@ -49,7 +49,7 @@ def navigate(
     require_whole("trials", trials, 1)
     require_whole("seed", seed, 0)
     clone = as_clone(clone)
-    with closing(real_world(clone, trust)) as world:
+    with closing(source_world(clone, trust)) as world:
         if not isinstance(world, PlanarWorld):
             raise InputError(clone, "its world has no poses to judge by", "Use `worldclone plan`.")
         outcomes = [

@@ -7,7 +7,7 @@ from threading import Thread
 from worldclone import progress
 from worldclone.apps.play.game import Game
 from worldclone.apps.play.server import Server
-from worldclone.apps.real import real_world
+from worldclone.apps.real import source_world
 from worldclone.data.errors import InputError
 from worldclone.evaluation.lineup import Clones, line_up
 
@@ -23,15 +23,15 @@ def play(
 ) -> None:
     """Serve the player on this machine until Ctrl-C. A `port` of 0 takes any free one.
 
-    With `world`, the first clone's real world runs beside the clones, if it can be started.
+    With `world`, the first clone's source runs beside the clones, if it can be started.
     """
     named, real = line_up(clones), None
     with ExitStack() as stack:
         if world:
             try:
-                real = stack.enter_context(closing(real_world(next(iter(named.values())), trust)))
+                real = stack.enter_context(closing(source_world(next(iter(named.values())), trust)))
             except InputError as error:
-                progress.say(f"Playing without the real world: {error.cause}. {error.fix}")
+                progress.say(f"Playing without the source: {error.cause}. {error.fix}")
         server = Server(Game(named, real, seed), port)
         progress.say(f"Playing at {server.url} (Ctrl-C stops)")
         if browser:

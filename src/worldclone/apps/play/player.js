@@ -1,9 +1,11 @@
 // The server holds the walk; this page sends one action at a time and draws what comes back.
 
+import { call, describe, watch } from "./connection.js";
+
 const STEP_MS = 80; // between steps while a key is held
 const FIRST_REPEAT_MS = 200; // so that a tap is one step
-const PLOTTED_STEPS = 240;
-const TRAIL_STEPS = 2000;
+const CAPTION_PIXELS = 44;
+const SILENT = "The player does not answer. It has been stopped or paused.";
 const DECADES = [-4, -3, -2, -1, 0];
 const COLOURS = ["#4fd1a5", "#f5b754", "#7aa7ff", "#f584b5", "#c4a1ff", "#ff8f6b"];
 // Keys go by their place, so WASD works on any layout. A cell is a row and a column of the pad.
@@ -21,30 +23,32 @@ const MOVES = {
 
 const $ = (id) => document.getElementById(id);
 
-async function call(name, body = {}) {
-  const headers = { "Content-Type": "application/json" };
-  const response = await fetch(name, { method: "POST", headers, body: JSON.stringify(body) });
-  if (!response.ok) throw new Error(await response.text());
-  return name === "gif" ? response.blob() : response.json();
-}
+const say = (words) => ($("status").textContent = words);
 
 // Requests go out one after another, so that no key press is lost or overtaken.
 let latest = Promise.resolve();
 let waiting = 0;
+let alive = true;
 function inTurn(work) {
   waiting++;
   latest = latest
-    .then(work)
-    .then(
-      () => ($("status").textContent = ""),
-      (error) => {
-        held.clear();
-        stopWalking();
-        $("status").textContent = error instanceof TypeError ? "The player has stopped." : error.message;
-      },
-    )
+    .then(() => alive && work())
+    .catch((error) => {
+      letGo();
+      if (error instanceof TypeError) setAlive(false);
+      else say(error.message);
+    })
     .finally(() => waiting--);
   return latest;
+}
+
+function setAlive(now) {
+  if (now === alive) return;
+  alive = now;
+  letGo();
+  say(alive ? "" : SILENT);
+  document.body.classList.toggle("silent", !alive);
+  for (const button of document.querySelectorAll("button")) button.disabled = !alive;
 }
 
 function set(element, attributes) {
@@ -53,21 +57,35 @@ function set(element, attributes) {
 }
 const shape = (tag, attributes) => set(document.createElementNS($("plot").namespaceURI, tag), attributes);
 
-const game = await call("describe");
+const game = await describe();
 const [height, width] = game.size;
 const colourOf = (clone) => COLOURS[clone % COLOURS.length];
 
 // Pictures
 
-const views = game.names.map((name, index) => {
+const views = game.views.map(({ name, grade, verdict }, index) => {
   const figure = $("view").content.firstElementChild.cloneNode(true);
-  const clone = index - game.real;
+  const clone = index - game.source;
   figure.style.setProperty("--colour", clone < 0 ? "var(--ink)" : colourOf(clone));
-  figure.querySelector("b").textContent = clone < 0 ? name : `clone: ${name}`;
+  figure.querySelector("b").textContent = name;
+  Object.assign(figure.querySelector("mark"), { textContent: grade, className: grade, title: verdict, hidden: !grade });
+  if (clone >= 0) $("verdicts").append(Object.assign(document.createElement("li"), { textContent: `${name}. ${verdict}` }));
   $("atlas").before(figure);
   const canvas = set(figure.querySelector("canvas"), { width, height, role: "img", "aria-label": name });
   return { context: canvas.getContext("2d"), note: figure.querySelector("small") };
 });
+
+// The number of columns that makes the pictures largest, with all of them on the screen.
+function arrange() {
+  const [box, count] = [$("views").getBoundingClientRect(), views.length + Boolean(game.map)];
+  const scale = (columns) =>
+    Math.min(box.width / columns / width, (box.height / Math.ceil(count / columns) - CAPTION_PIXELS) / height);
+  const choices = Array.from({ length: count }, (_, index) => index + 1);
+  const columns = choices.reduce((best, other) => (scale(other) > scale(best) ? other : best));
+  $("views").style.setProperty("--columns", columns);
+  $("views").style.setProperty("--width", `${scale(columns) * width}px`);
+  $("views").style.setProperty("--height", `${scale(columns) * height + CAPTION_PIXELS}px`);
+}
 
 function paint({ context }, encoded) {
   const [bytes, picture] = [atob(encoded), new ImageData(width, height)];
@@ -116,34 +134,46 @@ function layOutMap({ rings, turn }) {
 }
 
 function mark([x, y, cos, sin]) {
-  trail = [...trail.slice(-TRAIL_STEPS), [x, y]];
+  trail = [...trail, [x, y]].slice(-game.kept.trail);
   set($("trail"), { points: trail.join(" ") });
   const matrix = [cos, sin, -sin, cos].map((value) => value * markSize);
   set($("walker"), { transform: `matrix(${matrix} ${x} ${y})` });
 }
 
-function show(moment) {
-  if (moment.step === 0) [errors, trail] = [[], []];
+// Every tab shares one walk. A revision out of sequence means that another tab has moved it.
+
+let revision;
+function draw(moment) {
+  revision = moment.revision;
   moment.frames.forEach((frame, index) => paint(views[index], frame));
   $("step").textContent = moment.step;
-  if (moment.pose && game.map) mark(moment.pose);
-  if (game.real) {
+  if (game.map) mark(moment.pose);
+  if (game.source) {
     moment.errors.forEach((error, clone) => (views[clone + 1].note.textContent = `MSE ${error.toFixed(4)}`));
-    errors = [...errors.slice(-PLOTTED_STEPS), moment.errors];
+    errors = [...errors, moment.errors].slice(-game.kept.errors);
     plot();
   }
 }
+
+function drawWalk({ past, moment }) {
+  ({ trail, errors } = past);
+  draw(moment);
+}
+
+const catchUp = async () => drawWalk(await call("walk"));
+const show = (moment) => (moment.step && moment.revision === revision + 1 ? draw(moment) : catchUp());
 
 // Walking
 
 const held = new Map(); // a key's code, or a pointer's id → its binding
 const keys = new Map();
-let route = [];
+let onRoute = false;
 let routes = 0;
 let timer;
 let beat = 0;
 
 function take(binding) {
+  say("");
   buttons.forEach((button, index) => button.classList.toggle("taken", index === binding));
   return inTurn(async () => show(await call("step", { binding })));
 }
@@ -159,14 +189,26 @@ function wanted() {
 function goOn(delay) {
   clearTimeout(timer);
   timer = setTimeout(() => {
-    if (!held.size && !route.length) return stopWalking();
-    if (!waiting) take(held.size ? wanted() : route.shift());
+    if (!held.size && !onRoute) return stopWalking();
+    if (!waiting && held.size) take(wanted());
+    else if (!waiting) inTurn(follow);
     goOn(STEP_MS);
   }, delay);
 }
 
+async function follow() {
+  const [asked, moment] = [routes, await call("follow")];
+  if (moment) await show(moment);
+  else if (asked === routes) onRoute = false;
+}
+
+function letGo() {
+  held.clear();
+  stopWalking();
+}
+
 function stopWalking() {
-  route = [];
+  onRoute = false;
   routes++;
   clearTimeout(timer);
   set($("target"), { visibility: "hidden" });
@@ -174,6 +216,7 @@ function stopWalking() {
 }
 
 function press(source, binding) {
+  if (!alive) return;
   stopWalking();
   held.set(source, binding);
   take(binding);
@@ -181,6 +224,8 @@ function press(source, binding) {
 }
 
 function restart() {
+  if (!alive) return;
+  say("");
   stopWalking();
   inTurn(async () => show(await call("restart")));
 }
@@ -195,7 +240,7 @@ const buttons = game.bindings.map(({ name, move }, binding) => {
   button.append(sign, label);
   if (cell) button.style.gridArea = cell;
   button.onpointerdown = (event) => event.button === 0 && press(event.pointerId, binding);
-  button.onclick = (event) => event.detail === 0 && take(binding); // by Enter, or a screen reader
+  button.onclick = (event) => event.detail === 0 && take(binding); // by Enter, Space or a screen reader
   button.oncontextmenu = () => false;
   return button;
 });
@@ -203,25 +248,32 @@ $("pad").append(...buttons);
 
 onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.code === "Space" && event.target.matches("button")) return;
   if (keys.has(event.code)) event.preventDefault();
   if (event.repeat) return;
   if (keys.has(event.code)) press(event.code, keys.get(event.code));
-  else if (event.key.toLowerCase() === "r") restart();
+  else if (event.code === "KeyR" || event.key.toLowerCase() === "r") restart();
 };
-onkeyup = (event) => held.delete(event.code);
-onpointerup = onpointercancel = (event) => held.delete(event.pointerId);
+// A handler that returns false cancels its event, and with it a button's answer to Space.
+onkeyup = (event) => void held.delete(event.code);
+onpointerup = onpointercancel = (event) => void held.delete(event.pointerId);
+// A clicked button gives up the focus, or Space would press it again.
+onclick = (event) => event.detail && document.activeElement.blur();
 onblur = () => held.clear();
 
 $("map").onclick = (event) => {
+  if (!alive || !game.served) return;
   const toMap = $("ground").getScreenCTM().inverse();
   const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(toMap);
-  stopWalking();
+  letGo();
   const asked = routes;
   set($("target"), { cx: x, cy: y, r: markSize, visibility: "visible" });
   inTurn(async () => {
-    const found = await call("route", { x, y });
+    const { goal, remark } = await call("route", { x, y });
     if (asked !== routes) return;
-    route = found;
+    say(remark);
+    set($("target"), { cx: goal[0], cy: goal[1] });
+    onRoute = true;
     goOn(0);
   });
 };
@@ -232,11 +284,17 @@ $("save").onclick = async () => {
     const href = URL.createObjectURL(await call("gif"));
     set(document.createElement("a"), { href, download: "walk.gif" }).click();
   });
-  $("save").disabled = false;
+  $("save").disabled = !alive;
 };
 
 $("world").textContent = game.world;
-$("errors").hidden = !game.real;
+$("save").hidden = $("hint").hidden = !game.served; // an exported page has no planner and no GIFs
+$("errors").hidden = !game.source;
 if (game.map) layOutMap(game.map);
-show(game.moment);
-if (game.real) onresize = plot;
+drawWalk(game.walk);
+new ResizeObserver(arrange).observe($("views"));
+if (game.source) onresize = plot;
+watch((current) => {
+  setAlive(current !== null);
+  if (alive && current > revision && !waiting) inTurn(catchUp);
+});

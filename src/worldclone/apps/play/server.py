@@ -1,7 +1,8 @@
 """A game behind HTTP, for this machine's browser and no other page than its own."""
 
 import json
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Container
 from concurrent.futures import Future
 from functools import partial
 from http import HTTPStatus
@@ -10,6 +11,7 @@ from importlib.resources import files
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
+from urllib.parse import urlsplit
 
 from worldclone.apps.play.game import Game
 from worldclone.data.errors import InputError, require_whole
@@ -19,9 +21,10 @@ MAX_BODY_BYTES = 1024
 PAGES = {
     "/": ("index.html", "text/html"),
     "/player.css": ("player.css", "text/css"),
+    "/connection.js": ("connection.js", "text/javascript"),
     "/player.js": ("player.js", "text/javascript"),
 }
-CALLS = {f"/{name}": name for name in ("describe", "restart", "step", "route", "gif")}
+CALLS = ("/describe", "/walk", "/revision", "/restart", "/step", "/route", "/follow", "/gif")
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -62,9 +65,16 @@ class Server(ThreadingHTTPServer):
         self._jobs.put(None)
 
     def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        if name == "revision":  # at once, so that a busy game does not pass for a stopped one
+            return self.game.revision
         result: Future[Any] = Future()
         self._jobs.put((partial(getattr(self.game, name), **arguments), result))
         return result.result()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A tab that is closed or reloaded during an answer is no error."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -87,17 +97,22 @@ class _Handler(BaseHTTPRequestHandler):
             return self.send_error(HTTPStatus.UNSUPPORTED_MEDIA_TYPE)
         if not (length.isdecimal() and len(length) < 9 and int(length) <= MAX_BODY_BYTES):
             return self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        body = self.rfile.read(int(length))
+        if self.headers.get("Game-Id", "") not in ("", self.server.game.id):
+            return self._send(
+                b"This page is of an earlier game.", "text/plain", HTTPStatus.CONFLICT
+            )
         try:
-            answer = self.server.call(CALLS[self.path], json.loads(self.rfile.read(int(length))))
+            answer = self.server.call(self.path[1:], json.loads(body))
         except (ValueError, TypeError, RecursionError) as error:
             return self._send(str(error).encode(), "text/plain", HTTPStatus.BAD_REQUEST)
         if isinstance(answer, bytes):
             return self._send(answer, "image/gif")
         self._send(json.dumps(answer).encode(), "application/json")
 
-    def _admits(self, paths: dict[str, Any]) -> bool:
+    def _admits(self, paths: Container[str]) -> bool:
         """The host's name shuts out DNS rebinding. Any port may do, so that a tunnel works."""
-        host = self.headers.get("Host", "")
+        host, self.path = self.headers.get("Host", ""), urlsplit(self.path).path
         own = host.partition(":")[0] in (LOOPBACK, "localhost")
         if not own or self.headers.get("Origin", f"http://{host}") != f"http://{host}":
             self.send_error(HTTPStatus.FORBIDDEN)
