@@ -1,4 +1,4 @@
-"""Train a policy inside a clone with Stable-Baselines3, and then try it in the real world.
+"""Train a policy inside a clone with Stable-Baselines3, and then try it in the source.
 
     pip install stable-baselines3
     worldclone record maze3 data/maze3
@@ -41,26 +41,27 @@ def features(frames):
 class Batch(VecEnv):
     """Our vector environment in Stable-Baselines3's terms, where an ending resets at once."""
 
-    def __init__(self, envs):
-        self.envs = envs
-        seen = gymnasium.spaces.Box(-2, 2, (3 * np.prod(SEEN_PIXELS),))
+    def __init__(self, envs, features):
+        self.envs, self.features = envs, features
+        shape = features(envs.observation_space.sample()).shape[1:]
+        seen = gymnasium.spaces.Box(-np.inf, np.inf, shape)
         super().__init__(envs.num_envs, seen, envs.single_action_space)
 
     def reset(self):
-        return features(self.envs.reset(seed=self._seeds[0])[0])
+        return self.features(self.envs.reset(seed=self._seeds[0])[0])
 
     def step_async(self, actions):
         self.actions = actions
 
     def step_wait(self):
         frames, rewards, terminated, truncated, _ = self.envs.step(self.actions)
-        seen, ended = features(frames), terminated | truncated
+        seen, ended = self.features(frames), terminated | truncated
         infos = [
             {"terminal_observation": last, "TimeLimit.truncated": cut}
             for last, cut in zip(seen, truncated & ~terminated, strict=True)
         ]
         if ended.any():
-            seen = features(self.envs.reset(options={"reset_mask": ended})[0])
+            seen = self.features(self.envs.reset(options={"reset_mask": ended})[0])
         return seen, rewards, ended, infos
 
     def get_attr(self, attr_name, indices=None):
@@ -76,7 +77,7 @@ class Batch(VecEnv):
 
 
 def success_rate(name, policy, episodes, **task):
-    """The same code for the clone and for the real world: only `name` differs."""
+    """The same code for the clone and for the source: only `name` differs."""
     reached = 0
     with gymnasium.make(name, **task) as env:
         for episode in range(episodes):
@@ -101,7 +102,7 @@ def main():
 
     model = PPO(
         "MlpPolicy",
-        Batch(gymnasium.make_vec("worldclone:Clone-v0", WALKERS, **task)),
+        Batch(gymnasium.make_vec("worldclone:Clone-v0", WALKERS, **task), features),
         n_steps=32,
         batch_size=256,
         n_epochs=6,

@@ -136,10 +136,11 @@ class PlanarWorld(ABC):
 
     def step(self, action: Any) -> Frames:
         """Take one action -> frame (H, W, 3)."""
-        self.advance(self._checked(action))
+        self.advance(self.checked(action))
         return self.observe()
 
-    def _checked(self, action: Any) -> Any:
+    def checked(self, action: Any) -> Any:
+        """A user's action, as `advance` takes it."""
         if self.vector_space is not None:
             return read_vector(action, self.vector_space)
         require_whole("action", action, 0, len(self.moves) - 1)
@@ -173,7 +174,7 @@ class PlanarWorld(ABC):
         """Start anew and follow a policy, drawing after each step."""
         frames, actions, poses = [self.reset(rng)], [], [self.full_pose()]
         choices = (
-            (self._checked(ask(policy, frames[-1].copy(), rng)) for _ in range(steps))
+            (self.checked(ask(policy, frames[-1].copy(), rng)) for _ in range(steps))
             if callable(policy)
             else islice(self.choices(policy, rng), steps)
         )

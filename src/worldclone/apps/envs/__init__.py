@@ -1,1 +1,1 @@
-"""Clones and real worlds as Gymnasium environments (docs/gymnasium.md)."""
+"""Clones and their sources as Gymnasium environments (docs/gymnasium.md)."""

@@ -24,6 +24,11 @@ def _register() -> None:
             vector_entry_point=f"{__package__}.vector:CloneVectorEnv",
         )
         register("World-v0", entry_point=f"{__package__}.single:WorldEnv")
+        register(
+            "PointNav-v0",
+            entry_point=f"{__package__}.pointnav:PointNavEnv",
+            vector_entry_point=f"{__package__}.pointnav:PointNavVectorEnv",
+        )
 
 
 class _Watcher:

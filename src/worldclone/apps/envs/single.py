@@ -1,4 +1,4 @@
-"""One walker, in a clone or in a real world, behind the same interface."""
+"""One walker, in a clone or in a source world, behind the same interface."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from worldclone.apps.envs import task
 from worldclone.apps.envs.task import DEFAULT_TOLERANCE, RENDER_FPS, Reward, Task
-from worldclone.apps.real import as_clone, real_world
+from worldclone.apps.real import as_clone, source_world
 from worldclone.clone import Clone, CloneState
 from worldclone.data.episode import Frames
 from worldclone.data.errors import InputError
@@ -157,7 +157,7 @@ class WorldEnv(WalkerEnv):
         aim = Task.of(goal, reward, tolerance)
         if path is not None and world is None and not options:
             clone = as_clone(path)
-            self.world = real_world(clone, trust)
+            self.world = source_world(clone, trust)
             self._size, self._numbers = clone.info.size, clone.info.actions
         elif world is not None and path is None:
             self.world = make_world(world, **options)

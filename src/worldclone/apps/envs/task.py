@@ -22,7 +22,7 @@ Reward = Callable[[Frames], tuple[float, bool]]
 
 
 class Task(NamedTuple):
-    """It sees only frames, so it means the same in a clone and in the real world."""
+    """It sees only frames, so it means the same in a clone and in the source."""
 
     goal: Floats | None
     reward: Reward | None
@@ -91,6 +91,13 @@ def read_options(options: dict[str, Any] | None, known: Collection[str]) -> dict
     for key in options or {}:
         check_choice("options", key, known)
     return options or {}
+
+
+def checked_mask(given: ArrayLike, count: int) -> NDArray[np.bool_]:
+    mask = np.asarray(given)
+    if mask.dtype != bool or mask.shape != (count,):
+        raise InputError("reset_mask", "it does not fit", f"Give {count} booleans.")
+    return mask
 
 
 def check_render_mode(mode: str | None) -> None:

@@ -14,7 +14,7 @@ from worldclone.apps.envs.task import DEFAULT_TOLERANCE, Reward, Task
 from worldclone.apps.real import as_clone
 from worldclone.clone import Clone, CloneState
 from worldclone.data.episode import Floats, Frames
-from worldclone.data.errors import InputError, require_whole
+from worldclone.data.errors import require_whole
 from worldclone.data.files import PathLike
 
 Flags = NDArray[np.bool_]
@@ -60,9 +60,7 @@ class CloneVectorEnv(VectorEnv[Frames, Any, Any]):
             return self.set_state(options["state"]), self._info()
         if "reset_mask" not in options:
             return self.set_state(self._fresh(self.num_envs, options)), self._info()
-        mask = np.asarray(options["reset_mask"])
-        if mask.dtype != bool or mask.shape != (self.num_envs,):
-            raise InputError("reset_mask", "it does not fit", f"Give {self.num_envs} booleans.")
+        mask = task.checked_mask(options["reset_mask"], self.num_envs)
         self._restart(mask, options)
         self._frames[mask] = self.clone.decode(self.get_state()[mask])
         return self._frames.copy(), self._info()
@@ -103,8 +101,7 @@ class CloneVectorEnv(VectorEnv[Frames, Any, Any]):
     def _restart(self, mask: Flags, options: dict[str, Any]) -> None:
         state = self.get_state()
         if mask.any():
-            rows = np.where(mask, len(state) + mask.cumsum() - 1, np.arange(len(state)))
-            self._state = CloneState.join([state, self._fresh(int(mask.sum()), options)])[rows]
+            self._state = state.replacing(mask, self._fresh(int(mask.sum()), options))
             self._steps[mask], self._ended[mask] = 0, False
 
     def _info(self) -> dict[str, Any]:
