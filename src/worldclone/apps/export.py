@@ -1,159 +1,78 @@
-"""A clone as ONNX graphs, for programs that have no PyTorch (docs/export.md)."""
+"""`worldclone export` (docs/export.md)."""
 
-import json
-import logging
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from importlib.resources import files
+from collections.abc import Callable
+from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-
-from worldclone import progress
-from worldclone.apps.planning.search import choices_of
+from worldclone.apps.exporting.glb import write_glb
+from worldclone.apps.exporting.graphs import write_onnx
+from worldclone.apps.exporting.ros_map import write_ros
+from worldclone.apps.exporting.web import write_web
 from worldclone.apps.real import as_clone
 from worldclone.clone import Clone, CloneState
-from worldclone.data.errors import require_whole
+from worldclone.data.errors import InputError, check_choice, require_whole
 from worldclone.data.files import PathLike, make_folder, refuse_existing, user_path
-from worldclone.extras import needing
-from worldclone.models.parts import Part
+from worldclone.simulation.axes import Axes
 
-STEP, DECODE, STARTS, FACTS, EXAMPLE = FILES = (
-    "step.onnx", "decode.onnx", "starts.npz", "clone.json", "example.py",
-)  # fmt: skip
-OPSET = 20
 MAX_STARTS = 4096
-TRACED_WALKERS = 3
-"""With one, the exporter would take the batch size for fixed."""
-CHECKED_WALKERS, CHECKED_STEPS = 8, 8
+
+
+class Format(NamedTuple):
+    write: Callable[[Clone, CloneState, Path], dict[str, Any]]
+    """A clone on the CPU, some start states, and an empty folder."""
+    suffix: str | None = None
+    """Of a format that is one file."""
+
+
+FORMATS = {
+    "onnx": Format(write_onnx),
+    "web": Format(write_web, ".html"),
+    "glb": Format(write_glb, ".glb"),
+    "ros": Format(write_ros),
+}
 
 
 def export(
-    clone: Clone | PathLike, out: PathLike, *, starts: int = 64, seed: int = 0
+    clone: Clone | PathLike,
+    out: PathLike,
+    *,
+    format: str = "onnx",
+    starts: int = 64,
+    seed: int = 0,
+    step_length: float | None = None,
 ) -> dict[str, Any]:
-    """Write the step, the decoder, `starts` states and an example into a new or empty folder.
+    """Write a clone into a new or empty folder. A format of one file may also be given its name.
 
-    Returns what `clone.json` holds, which includes how far onnxruntime's frames are from ours.
+    `onnx` and `web` hold `starts` states. `step_length` gives metres to a clone that has no unit.
+    Returns facts about what was written; for `onnx`, those of `clone.json`.
     """
+    check_choice("format", format, FORMATS)
     require_whole("starts", starts, 1, MAX_STARTS)
-    folder = user_path(out)
-    refuse_existing(folder)
-    with needing("export", "onnx"):
-        import onnxruntime  # noqa: F401
-        import onnxscript  # noqa: F401
-    clone = as_clone(clone)
-    device, info = clone.device, clone.info
-    state = clone.spawn(starts, seed)
-    make_folder(folder)
-    with TemporaryDirectory(dir=folder, prefix=".partial") as name:
-        scratch = Path(name)
+    path, (write, suffix) = user_path(out), FORMATS[format]
+    for name, other in FORMATS.items():
+        if path.suffix.lower() == other.suffix != suffix:
+            raise InputError(path, f"that is no name for {format}", f"Add --format {name}.")
+    refuse_existing(path)
+    clone = _in_metres(as_clone(clone), step_length)
+    device, single = clone.device, path.suffix.lower() == suffix and not path.is_dir()
+    make_folder(folder := path.parent if single else path)
+    with TemporaryDirectory(dir=folder, prefix=".partial") as scratch:
         try:
-            _write_graphs(clone.to("cpu"), scratch)
-            difference = _difference(clone, scratch)
+            facts = write(clone.to("cpu"), clone.spawn(starts, seed), Path(scratch))
         finally:
             clone.to(device)
-        np.savez_compressed(scratch / STARTS, **_arrays(state))
-        described = {"method", "dynamics", "size", "actions", "action_names", "action_bounds"}
-        facts = info.model_dump(mode="json", include=described)
-        facts |= {"max_difference_grey_levels": difference}
-        (scratch / FACTS).write_text(json.dumps(facts, indent=1), encoding="utf-8")
-        example = files(__package__).joinpath("export_example.py").read_text(encoding="utf-8")
-        if info.action_shape:
-            vector = np.zeros(info.action_shape).clip(*np.transpose(info.action_bounds)).tolist()
-            example = example.replace("np.array([0])", f"np.float32([{vector}])")
-        (scratch / EXAMPLE).write_text(example, encoding="utf-8")
-        for file in FILES:
-            (scratch / file).rename(folder / file)
+        for file in list(Path(scratch).iterdir()):
+            file.rename(path if single else folder / file.name)
     return facts
 
 
-class _Graph(nn.Module):
-    """A function of tensors, with the part whose weights it uses."""
-
-    def __init__(self, part: nn.Module, function: Callable[..., Any]) -> None:
-        super().__init__()
-        self.part, self.function = part, function
-
-    def forward(self, *inputs: Tensor) -> Any:
-        return self.function(*inputs)
-
-
-def _write_graphs(clone: Clone, folder: Path) -> None:
-    traced = clone.spawn(TRACED_WALKERS)
-    clone.decode(traced)
-    for part in clone.codec.modules():
-        if isinstance(part, Part):
-            part.prepare_export()
-    state = {name: value.contiguous().clone() for name, value in traced.tensors.items()}
-    action = torch.from_numpy(_some_actions(clone, TRACED_WALKERS, 0)[1])
-
-    def step(*inputs: Tensor) -> tuple[Tensor, ...]:
-        following = clone.dynamics.step(dict(zip(state, inputs[:-1], strict=True)), inputs[-1])
-        return tuple(following[name].clone() for name in state)
-
-    inputs = {f"state_{name}": value for name, value in state.items()} | {"action": action}
-    graphs = {
-        STEP: (_Graph(clone.dynamics, step), inputs, [f"next_{name}" for name in state]),
-        DECODE: (_Graph(clone.codec, clone.codec.decode), {"latent": state["latent"]}, ["frame"]),
-    }
-    for file in progress.track(graphs, "exporting"):
-        graph, given, outputs = graphs[file]
-        with _quietly():
-            program = torch.onnx.export(
-                graph.eval(),
-                tuple(given.values()),
-                input_names=list(given),
-                output_names=outputs,
-                dynamic_shapes=(({0: "batch"},) * len(given),),
-                opset_version=OPSET,
-                verbose=False,
-            )
-        assert program is not None
-        for node in program.model.graph.all_nodes():
-            node.metadata_props.clear()  # stack traces, which would give this machine's paths away
-        program.save(folder / file, external_data=False)
-
-
-def _difference(clone: Clone, folder: Path) -> int:
-    """The most that any pixel differs, over a few walks that each side takes on its own."""
-    from onnxruntime import InferenceSession
-
-    step, decode = (InferenceSession(folder / file) for file in (STEP, DECODE))
-    ours = clone.spawn(CHECKED_WALKERS)
-    theirs, difference = _arrays(ours), 0
-    for time in range(CHECKED_STEPS):
-        actions, indices = _some_actions(clone, CHECKED_WALKERS, time)
-        ours = clone.step(ours, actions)
-        theirs = dict(zip(theirs, step.run(None, theirs | {"action": indices}), strict=True))
-        [frames] = decode.run(None, {"latent": theirs["state_latent"]})
-        difference = max(difference, np.abs(frames.astype(int) - clone.decode(ours)).max().item())
-    return difference
-
-
-def _some_actions(clone: Clone, count: int, seed: int) -> tuple[Any, Any]:
-    """As the clone takes them, and as the graph does."""
-    choices = choices_of(clone)
-    rows = np.random.default_rng(seed).integers(len(choices), size=count)
-    return choices[rows], choices[rows] if clone.info.action_shape else rows
-
-
-def _arrays(state: CloneState) -> dict[str, Any]:
-    return {f"state_{name}": value.cpu().numpy() for name, value in state.tensors.items()}
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter warns of its own workings, such as that torchvision is missing."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)
+def _in_metres(clone: Clone, step_length: float | None) -> Clone:
+    if step_length is None:
+        return clone
+    if clone.info.axes.unit != "step":
+        raise InputError(clone, "training gave it a unit", "Leave out --step-length.")
+    scaled = copy(clone)
+    scaled.info = clone.info.model_copy(update={"axes": Axes.in_metres(step_length)})
+    return scaled

@@ -13,12 +13,12 @@ from worldclone.cli.options import Clones, Json, MaxSteps, OneClone, Trust
 def play(
     clones: Clones,
     port: Annotated[int, Option(help="On 127.0.0.1.", show_default="any free one")] = 0,
-    world: Annotated[bool, Option(help="Run the real world beside the clones.")] = True,
+    world: Annotated[bool, Option(help="Run the source beside the clones.")] = True,
     trust: Trust = False,
     browser: Annotated[bool, Option(help="Open the page.")] = True,
     seed: Annotated[int, Option(help="Fixes the starting places.")] = 0,
 ) -> None:
-    """Walk through clones in the browser, beside the real world."""
+    """Walk through clones in the browser, beside their source."""
     worldclone.play(clones, port=port, world=world, trust=trust, browser=browser, seed=seed)
 
 
@@ -46,7 +46,7 @@ def navigate(
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Plan to random goal pictures in the clone, and walk the plans in the real world."""
+    """Plan to random goal pictures in the clone, and walk the plans in the source."""
     results = worldclone.navigate(
         clone,
         trials=trials,
@@ -61,12 +61,19 @@ def navigate(
 
 def export(
     clone: OneClone,
-    out: Annotated[Path, Argument(help="A new or empty folder.")],
+    out: Annotated[Path, Argument(help="A new or empty folder; or a new .html or .glb file.")],
+    format: Annotated[str, Option(help="onnx, web, glb or ros.")] = "onnx",
     starts: Annotated[int, Option(help="How many start states to include.")] = 64,
     seed: Annotated[int, Option(help="Fixes the start states.")] = 0,
+    step_length: Annotated[
+        float | None, Option(metavar="METRES", help="For glb and ros, if training gave no unit.")
+    ] = None,
 ) -> None:
-    """Write a clone as ONNX graphs, which run without PyTorch."""
-    difference = worldclone.export(clone, out, starts=starts, seed=seed)[
-        "max_difference_grey_levels"
-    ]
-    output.console.print(f"Wrote {out}. Greatest difference from PyTorch: {difference} of 255.")
+    """Write a clone as ONNX graphs, a web page, a textured mesh or a map for ROS."""
+    facts = worldclone.export(
+        clone, out, format=format, starts=starts, seed=seed, step_length=step_length
+    )
+    check = ""
+    if (difference := facts.get("max_difference_grey_levels")) is not None:
+        check = f" Greatest difference from PyTorch: {difference} of 255."
+    output.console.print(f"Wrote {out}.{check}")
