@@ -4,6 +4,9 @@ import shapely
 from scipy.ndimage import map_coordinates
 from shapely import affinity
 
+from worldclone.survey.collision import boxes
+from worldclone.survey.collision.posterior import mean_clearance
+from worldclone.survey.collision.sampler import sample_boxes
 from worldclone.survey.collision.sdf import fit_sdf
 from worldclone.survey.geometry.polygons import signed_area, simplify
 
@@ -42,9 +45,36 @@ def test_walls_misjudge_few_contacts(name):
     assert (is_free(field, points) != free).sum() < allowed * (~free).sum()
 
 
-def test_the_unsurveyed_is_wall_even_if_nothing_was_blocked():
+def test_boxes_find_furniture_better_than_lines_do():
+    legs = shapely.MultiPoint([(-5, -4), (-3, -4), (-5, -1), (-3, -1)])
+    shelf = affinity.rotate(shapely.box(1, -4, 5, -3), 25)
+    things = [legs, shelf, shapely.Point(4, 3).buffer(1), shapely.box(-4, 3, -1, 8)]
+    area = affinity.rotate(ROOM - shapely.union_all(things).buffer(0.7), 10)
+    rng = np.random.default_rng(0)
+    points, free = steps(area, rng, 25_000)
+    points += rng.normal(0, 0.003, points.shape)
+    free[np.flatnonzero(free)[:3]] = False
+    fields = [fit(points[free], points[~free], REACH) for fit in (mean_clearance, fit_sdf)]
+    points, free = steps(area, rng, 200_000)
+    by_boxes, by_lines = ((is_free(field, points) != free).sum() for field in fields)
+    assert by_boxes < min(0.6 * by_lines, 0.02 * (~free).sum())
+
+
+def test_the_sampler_keeps_the_cover_as_if_computed_afresh():
+    rng = np.random.default_rng(0)
+    points, free = steps(PLANS["slanted walls"][0], rng, 5000)
+    evidence = boxes.sort_evidence(points[free], points[~free], 0.5)
+    *_, (found, shared) = sample_boxes(evidence, 0.0, 21, rng)
+    kept = evidence.cover.copy()
+    boxes.log_likelihood(evidence, found, shared)
+    assert kept.any()
+    np.testing.assert_allclose(kept, evidence.cover, atol=1e-6)
+
+
+@pytest.mark.parametrize("fit", [fit_sdf, mean_clearance])
+def test_the_unsurveyed_is_wall_even_if_nothing_was_blocked(fit):
     reached = np.random.default_rng(0).uniform(-4, 4, (3000, 2))
-    field = fit_sdf(reached, np.empty((0, 2)), REACH)
+    field = fit(reached, np.empty((0, 2)), REACH)
     assert is_free(field, reached).all()
     assert not is_free(field, np.array([[6.0, 0], [0, -6], [30, 30]])).any()
 

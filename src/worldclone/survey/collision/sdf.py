@@ -1,4 +1,4 @@
-"""Where the agent may stand, from the steps that succeeded and those that were blocked."""
+"""Where a sliding agent may stand, from the points that it reached and those it was kept from."""
 
 import numpy as np
 import shapely
@@ -50,10 +50,14 @@ def fit_sdf(reached: Floats, blocked: Floats, reach: float) -> Floats:
         )
         rings, softness = LineFit(rings, points, free).fit()
     area = _round_corners(as_area(rings), points, free)
-    cells = min(MAX_CELLS, int(2 * reach / FINEST_CELL) + 2)
+    cells = grid_cells(reach)
     field = _correct(signed_distance(area, reach, cells), points, free, reach, 4 * softness)
     field[[0, -1]] = field[:, [0, -1]] = -DEPTH
     return field
+
+
+def grid_cells(reach: float) -> int:
+    return min(MAX_CELLS, int(2 * reach / FINEST_CELL) + 2)
 
 
 def _veto(points: Floats, free: Mask, slack: float) -> Veto:

@@ -1,5 +1,7 @@
 """The dynamics `motion`: the codec's motion model, and the obstacles that the agent met."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -16,6 +18,7 @@ from worldclone.models.motion import (
     MotionSpec,
 )
 from worldclone.survey.codec import PoseCodec
+from worldclone.survey.collision.posterior import mean_clearance
 from worldclone.survey.collision.sdf import (
     DEPTH,
     LEAST_IMPACT,
@@ -34,7 +37,8 @@ from worldclone.survey.photometric.linearize import CLEAR_VIEW
 from worldclone.training.data.sampler import Trajectory
 from worldclone.training.pose.contacts import ContactTraining, Stretches, fit_contacts
 
-SWEPT_CHECKS = 6
+CHECKS = (1, 2, 3, 6)
+"""Some worlds test where a step ends, and others also points on the way there."""
 JUDGED_CLIPS, JUDGED_STEPS = 4000, 8
 CLEARLY = 0.95
 """A share of the other error."""
@@ -79,7 +83,7 @@ def _stepping(
     strides = (before[:, 2] + 1j * before[:, 3]) * motions.position[actions]
     aimed = before[:, :2] + np.column_stack([strides.real, strides.imag])
     travels, moved = np.abs(strides) > TRAVEL, (before != after).any(1)
-    field = _sdf(latents[:, :2], aimed[travels & ~moved], reach)
+    field = _sdf(mean_clearance, latents[:, :2], aimed[travels & ~moved], reach)
 
     def build(checks: int) -> MotionDynamics:
         spec = MotionSpec(
@@ -94,8 +98,7 @@ def _stepping(
         state = model.step({"latent": torch.from_numpy(before)}, torch.from_numpy(actions))
         return int((((state["latent"].numpy() != before).any(1) != moved) & travels).sum())
 
-    # Some worlds test where a step ends, and others the whole way there.
-    return min(build(1), build(SWEPT_CHECKS), key=mistakes)
+    return min(map(build, CHECKS), key=mistakes)
 
 
 @torch.no_grad()
@@ -106,7 +109,7 @@ def _sliding(
     short. The second needs poses that are all but exact, and contacts all along each wall."""
     residuals = codec.motion().residuals(odometry, SE2.from_latents(latents))
     felt = (
-        _sdf(latents[:, :2], pushed_back(latents[:, :2], residuals[:, :2]), reach)
+        _sdf(fit_sdf, latents[:, :2], pushed_back(latents[:, :2], residuals[:, :2]), reach)
         - LEAST_IMPACT / 2
     )
     area = as_area(codec.outline())
@@ -136,9 +139,11 @@ def _sliding(
     return models[np.argmin(errors / (1, 1, CLEARLY))]
 
 
-def _sdf(reached: Floats, blocked: Floats, reach: float) -> Floats:
+def _sdf(
+    fit: Callable[[Floats, Floats, float], Floats], reached: Floats, blocked: Floats, reach: float
+) -> Floats:
     with progress.task("collisions", 1) as advance:
         points = (np.unique(each, axis=0).astype(np.float64) for each in (reached, blocked))
-        field = fit_sdf(next(points), next(points), reach)
+        field = fit(next(points), next(points), reach)
         advance(1)
     return field
