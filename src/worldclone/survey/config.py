@@ -33,8 +33,11 @@ class RegistrationConfig(Config):
     cell_sigmas: PositiveFloat = 5
     """The side of a cell, and the distance within which a match supports a proposal, as multiples
     of the usual distance between matched frames."""
-    least_agreement: Share = 0.15
-    sure_agreement: Share = 0.6
+    allowance: PositiveFloat = 3.0
+    """A frame votes for a pose if the map's view there is at most about this many times as far from
+    it as its best match anywhere, in squared distance between descriptors."""
+    least_agreement: Share = 0.08
+    sure_agreement: Share = 0.35
     """The evidence per frame that segments find in each other's map. Below the first they are not
     rigid. Above the second they are, so momentum cannot explain what is still wrong."""
 

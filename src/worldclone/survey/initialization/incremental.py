@@ -14,16 +14,20 @@ from worldclone.survey.config import SurveyConfig
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.ransac import propose
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask
+from worldclone.survey.initialization.view_map import ViewMap, Views
 from worldclone.survey.motion.calibration import Calibration
 from worldclone.survey.motion.rigid import motion_jacobian, parameter_basis
 from worldclone.survey.optim.pose_graph import solve_pose_graph
 
 HEADING_BINS = 24
-VOTES = np.array([-4.0, -3.5, -2.5, -1.3, -0.3, 0.4, 0.8, 1.0])
-"""What a view says of a pose, if the map's view there is among the nearest 1/1, 1/2, 1/4, ... of
-all views. A blank wall resembles much, so matching one proves little."""
 FOLDS = 4
 TRIED = 96
+VOTING_FRAMES = 128
+"""Of a segment."""
+WEAK_PROPOSAL = 0.15
+"""A share of the best supported one's matches."""
+CLEAR_LEAD = 0.25
+"""Over the next best place, as a share of the evidence."""
 POSE_GRAPH_MATCHES = 60_000
 
 
@@ -38,38 +42,23 @@ class Registration(NamedTuple):
     """The evidence per frame that each segment finds in the map of the others, at most 1."""
 
 
-class ViewMap:
-    """The mean features seen in each cell of position and heading."""
-
-    def __init__(self, poses: SE2, features: Floats, cell: float) -> None:
-        self.cell = cell
-        self.keys, cells, counts = np.unique(
-            _cells(poses, cell), return_inverse=True, return_counts=True
-        )
-        shares = (1 / counts[cells]).astype(np.float32)
-        self.means = csr_array((shares, (cells, np.arange(len(cells))))) @ features
-
-    def evidence(self, poses: SE2, features: Floats, radii: Floats, weights: Floats) -> Floats:
-        """(K, n) poses for n frames → (K,). A cell that nobody has seen says nothing."""
-        keys = _cells(poses, self.cell)
-        cells = np.searchsorted(self.keys[:-1], keys)
-        proposal, frame = np.nonzero(self.keys[cells] == keys)
-        gaps = self.means[cells[proposal, frame]] - features[frame]
-        votes = VOTES[(np.einsum("nd,nd->n", gaps, gaps)[:, None] < radii[frame]).sum(1)]
-        return np.bincount(proposal, votes * weights[frame], len(keys)).astype(float)
-
-
 def _cells(poses: SE2, side: float) -> Indices:
     x, y = (np.floor(v / side).astype(int) for v in (poses.position.real, poses.position.imag))
     turn = np.floor(poses.heading * (HEADING_BINS / (2 * np.pi))).astype(int) % HEADING_BINS
     return ((x << 20) + y) * HEADING_BINS + turn
 
 
-def _weights(odometry: Odometry, local: SE2, side: float) -> Floats:
-    """(N,): a segment that lingers sees the same view again and again, and must not vote each
-    time."""
-    _, cell = np.unique((odometry.segment << 44) + _cells(local, side), return_inverse=True)
-    return odometry.fresh / np.bincount(cell, odometry.fresh).clip(min=1)[cell]
+def _voters(odometry: Odometry, local: SE2, side: float) -> tuple[Indices, Floats]:
+    """The frames that vote, and every frame's weight (N,). A segment that lingers sees the same
+    view again and again, and must not vote each time."""
+    fresh = np.flatnonzero(odometry.fresh)
+    segments = odometry.segment[fresh]
+    _, first = np.unique((segments << 44) + _cells(local.take(fresh), side), return_index=True)
+    voting = fresh[np.sort(first)]
+    strides = -(-np.bincount(odometry.segment[voting]) // VOTING_FRAMES)[odometry.segment[voting]]
+    chosen, weights = np.arange(len(voting)) % strides == 0, np.zeros(len(odometry))
+    weights[voting[chosen]] = strides[chosen]
+    return voting[chosen], weights
 
 
 class Registrar:
@@ -81,20 +70,18 @@ class Registrar:
         matches: Indices,
         config: SurveyConfig,
     ) -> None:
-        self.odometry, self.calibration, self.features = odometry, calibration, features
+        self.odometry, self.calibration = odometry, calibration
         self.config, self.heading_sigma = config.registration, config.matches.heading_sigma_radians
         self._set_motions(calibration.motions)
-        self.radii = _radii(features, features[odometry.fresh])
+        self.views = Views.of(features, odometry.fresh, matches)
         self.tolerance = self.config.cell_sigmas * calibration.noise
-        self.weights = _weights(odometry, self.local, self.tolerance)
+        voting, self.weights = _voters(odometry, self.local, self.tolerance)
         self.matches = matches[:: 1 + len(matches) // POSE_GRAPH_MATCHES]
         both_ways = np.concatenate([matches, matches[:, ::-1]])
         self.own, self.other = both_ways[np.argsort(both_ways[:, 0], kind="stable")].T
         edges = np.append(odometry.starts, len(odometry))
         self.match_edges = np.searchsorted(self.own, edges)
-        self.frames = np.split(
-            fresh := np.flatnonzero(odometry.fresh), np.searchsorted(fresh, edges[1:-1])
-        )
+        self.frames = np.split(voting, np.searchsorted(voting, edges[1:-1]))
         segments = len(odometry.starts)
         pairs = odometry.segment[self.own], odometry.segment[self.other]
         self.links = csr_array((np.ones(len(self.own)), pairs), shape=(segments, segments))
@@ -138,8 +125,17 @@ class Registrar:
             support = (evidence + clarity) / lengths
             registered &= support >= np.median(support[registered])
         self._set_motions(best.motions)
+        self._complete(best.starts, best.registered)
         self._optimize(best.starts, best.registered)
         return best._replace(motions=self.motions)
+
+    def _complete(self, starts: SE2, registered: Mask) -> None:
+        """Add the segments that have one clear place by a laxer standard. Where a view recurs all
+        over the map, its best match is too good for any one place to equal."""
+        rest = np.flatnonzero(~registered)
+        placed, evidence, clarity = self._place(rest, starts, registered, 2 * self.config.allowance)
+        _assign(starts, rest, placed)
+        registered[rest] = (evidence > 0) & (clarity > CLEAR_LEAD * evidence)
 
     def _set_motions(self, motions: SE2) -> None:
         self.motions, self.local = motions, self.odometry.dead_reckon(motions)
@@ -150,7 +146,7 @@ class Registrar:
             promise = np.where(registered, 0, self.links @ registered)
             tried = np.argsort(-promise, kind="stable")[: max(TRIED, 4 * wanted)]
             tried = tried[promise[tried] > 0]
-            found, _, clarity = self._place(tried, starts, registered)
+            found, _, clarity = self._place(tried, starts, registered, self.config.allowance)
             chosen = np.argsort(-clarity, kind="stable")[:wanted]
             chosen = chosen[clarity[chosen] > 0.5 * clarity.max(initial=0)]
             if len(chosen) <= wanted // 8:
@@ -193,13 +189,15 @@ class Registrar:
         for fold in [*range(FOLDS)] * 2:
             tried, others = segments[fold::FOLDS], registered & (segments % FOLDS != fold)
             if others.any():
-                found, evidence[tried], clarity[tried] = self._place(tried, starts, others)
+                found, evidence[tried], clarity[tried] = self._place(
+                    tried, starts, others, self.config.allowance
+                )
                 _assign(starts, tried, found)
                 registered[tried] = evidence[tried] > 0
         return evidence, clarity
 
     def _place(
-        self, segments: Indices, starts: SE2, registered: Mask
+        self, segments: Indices, starts: SE2, registered: Mask, allowance: float
     ) -> tuple[SE2, Floats, Floats]:
         """Each segment's best start on the map of the placed segments, its evidence, and its
         lead."""
@@ -211,7 +209,8 @@ class Registrar:
             frames,
             starts.take(self.odometry.segment[frames]).compose(self.local.take(frames)),
         )
-        views = ViewMap(world.take(frames), self.features[frames], self.tolerance)
+        sigmas = self.calibration.noise, self.heading_sigma / 2
+        views = ViewMap(self.views, frames, world.take(frames), *sigmas)
         best = SE2(np.zeros(len(segments), complex), np.zeros(len(segments)))
         evidence = np.zeros((2, len(segments)))
         for k, segment in enumerate(segments):
@@ -221,27 +220,17 @@ class Registrar:
                 self.local.take(self.own[span][usable]),
                 world.take(self.other[span][usable]),
             )
-            position, heading, _ = propose(*own, *other, self.tolerance)
+            position, heading, support = propose(*own, *other, self.tolerance)
             if len(position):
-                frames = self.frames[segment]
-                poses = SE2(position[:, None], heading[:, None]).compose(self.local.take(frames))
-                scores = views.evidence(
-                    poses, self.features[frames], self.radii[frames], self.weights[frames]
-                )
+                frames, strong = self.frames[segment], support >= WEAK_PROPOSAL * support[0]
+                poses = SE2(position[strong, None], heading[strong, None])
+                poses = SE2(*map(np.ravel, poses.compose(self.local.take(frames))))
+                votes = views.votes(poses, np.tile(frames, strong.sum()), allowance)
+                scores = votes.reshape(-1, len(frames)) @ self.weights[frames]
                 order = np.argsort(-scores, kind="stable")[:2]
                 evidence[: len(order), k] = scores[order]
                 best.position[k], best.heading[k] = position[order[0]], heading[order[0]]
         return best, evidence[0], evidence[0] - evidence[1].clip(min=0)
-
-
-def _radii(features: Floats, among: Floats) -> Floats:
-    """(N, 7): the squared distances within which 1/2, 1/4, ... of all views lie."""
-    count = 2 ** (len(VOTES) + 1)
-    others = among[np.linspace(0, len(among) - 1, count).astype(int)]
-    ranks = (count >> np.arange(1, len(VOTES))) - 1
-    parts = np.array_split(features, 1 + len(features) // 2048)
-    radii = [np.sort((others**2).sum(1) - 2 * part @ others.T)[:, ranks] for part in parts]
-    return np.concatenate(radii) + (features**2).sum(1, keepdims=True)
 
 
 def _assign(target: SE2, index: Indices, values: SE2) -> None:
@@ -252,4 +241,4 @@ def _alike(one: Registration, other: Registration, tolerance: float) -> bool:
     """Whether one rigid motion carries nearly every segment of one map onto the other."""
     both = one.registered & other.registered
     *_, support = propose(*one.starts.take(both), *other.starts.take(both), tolerance)
-    return support.max(initial=0) > 0.95 * len(both)
+    return support.max(initial=0) > 0.9 * len(both)
