@@ -57,7 +57,8 @@ def sample_boxes(
     evidence: Evidence, direction: float, rounds: int, rng: np.random.Generator
 ) -> Iterator[tuple[Floats, Floats]]:
     """One chain's boxes (n, 6) and what they share (3,), after each round. `direction` is rough."""
-    boxes, shared = np.empty((0, 6)), np.array([direction, 0.5, 0.05])
+    boxes: Floats = np.empty((0, 6))
+    shared = np.array([direction, 0.5, 0.05])
     evidence.cover[:] = 0
     for done in range(rounds):
         # Sides that are tied early would hold on to an error in the direction.
