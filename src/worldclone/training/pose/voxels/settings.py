@@ -20,8 +20,8 @@ class VoxelTraining(Config):
     """The first round's cells along the longest view."""
     cells_per_pixel: float = Field(1.0, gt=0, le=4)
     """At the far end of a level and a field of view of 90°; at its near end, half as many."""
-    colour_rate: PositiveFloat = 0.15
-    density_rate: PositiveFloat = 0.6
+    colour_rate: PositiveFloat = 0.1
+    density_rate: PositiveFloat = 0.4
     final_ratio: float = Field(0.3, gt=0, le=1)
     """Of the voxels' rates, at the end of a round."""
     pose_fading: float = Field(0.5, gt=0, le=1)

@@ -27,9 +27,10 @@ FOG = 0.1
 """The optical thickness of a cell at the start."""
 LEVEL_SHARE = 1 / 3
 """Of all voxels, the most that a new level takes."""
-POSE_GRAPH_ROUNDS = (2, 3, 4)
-POSE_GRAPH_FRAMES = 6000
-OUTLIER_ROUNDS = (3,)
+POSE_GRAPH_FROM = 2
+POSE_GRAPH_FRAMES = 12_000
+OUTLIER_ROUNDS = (3, 5)
+"""Before these, the segments that are drawn badly are dropped."""
 JUDGED_FROM = 2
 OPTIMISM = 2
 """From that round on, the voxels are given up if they would lose even by improving this many times
@@ -67,9 +68,9 @@ def _round(recon: Reconstruction, settings: VoxelTraining, index: int) -> Recons
         depth = max(1.0, field.levels[0].cell * settings.coarsest / 10)
     else:
         renderer = cast(VoxelRenderer, recon.renderer)
-        if not recon.known and index in POSE_GRAPH_ROUNDS:
+        if not recon.known and index >= POSE_GRAPH_FROM:
             optimize_segments(recon, most_frames=POSE_GRAPH_FRAMES)
-        if not recon.known and index - 1 in OUTLIER_ROUNDS:
+        if not recon.known and index in OUTLIER_ROUNDS:
             drop_outliers(recon)
         field, camera, depth = renderer.field(), renderer.camera, recon.depth()
     last = index + 1 == settings.rounds
