@@ -29,6 +29,9 @@ def _clone(facts: dict[str, Any]) -> dict[str, Any]:
     notes, graded = facts["notes"], ("grade", "limit", "held_out")
     facts = {key: value for key, value in facts.items() if key not in graded}
     facts["notes"] = {key: note for key, note in notes.items() if key not in graded}
+    axes = facts.pop("axes")
+    if axes["unit"] != "step":
+        facts["unit"] = f"{axes['unit']}, {axes['scale']:.4g} to a step"
     facts["settings"] = facts.pop("settings")  # the longest part goes last, but for the grade
     return facts
 

@@ -18,7 +18,7 @@ from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.localization.frame_tracker import FrameTracker
 from worldclone.survey.localization.relocalizer import FITTING, fit_confidence
 
-RIGID_SIGMAS, SLIDING_SIGMAS = np.array([0.03, 0.03, 0.01]), np.array([0.1, 0.1, 0.05])
+RIGID_SIGMAS, SLIDING_SIGMAS = np.array([0.03, 0.03, 0.01]), np.array([0.05, 0.05, 0.025])
 """The error of a predicted pose, in steps and radians."""
 SURE = 0.9
 """Below this confidence, the search is repeated as frames come in."""

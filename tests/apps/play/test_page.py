@@ -95,8 +95,8 @@ def test_a_walk_beside_the_source(serve, visit, survey, diffusion, tmp_path):
 
     page.screenshot(path=tmp_path / "player.png")
     box = page.locator("canvas").first.bounding_box()
-    half_pixel = min(box["width"], box["height"]) / 64
-    middle = box["x"] + box["width"] / 2 + half_pixel, box["y"] + box["height"] / 2 + half_pixel
+    side = min(box["width"], box["height"])
+    middle = box["x"] + box["width"] / 2 + side / 64, box["y"] + box["height"] - side * 31 / 64
     seen = Image.open(tmp_path / "player.png").getpixel(tuple(map(int, middle)))
     np.testing.assert_allclose(seen[:3], world.observe()[16, 16], atol=2)
 

@@ -4,6 +4,7 @@ import { call, describe, watch } from "./connection.js";
 
 const STEP_MS = 80; // between steps while a key is held
 const FIRST_REPEAT_MS = 200; // so that a tap is one step
+const REMARK_MS = 4000;
 const CAPTION_PIXELS = 44;
 const SILENT = "The player does not answer. It has been stopped or paused.";
 const DECADES = [-4, -3, -2, -1, 0];
@@ -272,6 +273,7 @@ $("map").onclick = (event) => {
     const { goal, remark } = await call("route", { x, y });
     if (asked !== routes) return;
     say(remark);
+    setTimeout(() => $("status").textContent === remark && say(""), REMARK_MS);
     set($("target"), { cx: goal[0], cy: goal[1] });
     onRoute = true;
     goOn(0);

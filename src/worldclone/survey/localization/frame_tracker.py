@@ -8,8 +8,9 @@ from worldclone.survey.localization.relocalizer import Relocalizer
 from worldclone.survey.photometric.linearize import strip_factors
 
 PREVIEW_PIXELS = (16, 32)
-STENCILS = (0.03, 0.015)
-"""The width of each round's, in radians."""
+STENCIL_RADIANS = 0.02
+NEAR = 0.4
+"""The share of the usual depth for which the stencil is sized. A wider one fails at a wall."""
 FALLBACK_PENALTY = 1.5
 """Another guess replaces the first if its error is this many times lower."""
 
@@ -17,8 +18,7 @@ FALLBACK_PENALTY = 1.5
 class FrameTracker:
     def __init__(self, relocalizer: Relocalizer) -> None:
         self.preview, self.usual = relocalizer.renderer.preview(*PREVIEW_PIXELS), relocalizer.usual
-        self.units = np.array([relocalizer.scales.depth] * 2 + [1])
-        """Changes of the pose that look as large as a turn by a radian."""
+        self.deltas = STENCIL_RADIANS * np.array([NEAR * relocalizer.scales.depth] * 2 + [1])
 
     def track(self, frames: Tensor, guesses: Floats, sigmas: Floats) -> tuple[Floats, Floats]:
         """Frames (B, H, W, 3) and guesses (B, K, 3), the likeliest first, each good to `sigmas`
@@ -26,13 +26,10 @@ class FrameTracker:
         target, rows = self.preview.of(frames), np.arange(len(frames))
         errors = self._errors(target, guesses)
         picks = np.column_stack([errors[:, 0] / FALLBACK_PENALTY, errors[:, 1:]]).argmin(1)
-        poses = prior = guesses[rows, picks]
-        for radians in STENCILS:
-            deltas = np.tile(radians * self.units, (len(poses), 1))
-            strips, _ = strip_factors(self.preview, target, poses, deltas)
-            information = strips.information.sum(1) + np.diag(sigmas**-2)
-            rhs = strips.rhs.sum(1) + (prior - poses) / sigmas**2
-            poses = poses + np.linalg.solve(information, rhs[..., None])[..., 0]
+        prior = guesses[rows, picks]
+        strips, _ = strip_factors(self.preview, target, prior, np.tile(self.deltas, (len(rows), 1)))
+        information = strips.information.sum(1) + np.diag(sigmas**-2)
+        poses = prior + np.linalg.solve(information, strips.rhs.sum(1)[..., None])[..., 0]
         before, after = errors[rows, picks], self._errors(target, poses[:, None])[:, 0]
         poses = np.where((after < before)[:, None], poses, prior)
         return poses, np.minimum(before, after) / self.usual.errors(frames)
