@@ -39,11 +39,16 @@ def shown_steps(steps: int, count: int = SHOWN_STEPS) -> list[int]:
 
 
 def starts(
-    clone: Clone, held: HeldOut, windows: Sequence[Window], context: int, seed: int
+    clone: Clone,
+    held: HeldOut,
+    windows: Sequence[Window],
+    context: int,
+    seed: int,
+    batch_windows: int = BATCH_WINDOWS,
 ) -> Iterator[CloneState]:
     """The state at the end of each window's context, a batch at a time."""
-    for first in range(0, len(windows), BATCH_WINDOWS):
-        batch = windows[first : first + BATCH_WINDOWS]
+    for first in range(0, len(windows), batch_windows):
+        batch = windows[first : first + batch_windows]
         yield clone.start(*held.clips(batch, context, clone.info.size), seed + first)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 
-from worldclone import InputError, load, reproduce
+from worldclone import InputError, evaluate, load, reproduce
 from worldclone.apps.reproduce import store, work
 from worldclone.apps.reproduce.budget import load_budget
 from worldclone.apps.reproduce.claims import load_claims
@@ -59,6 +59,8 @@ def test_stages_are_shared_and_the_main_ones_come_first(tmp_path):
     order = ["M9x9/grwm-df-seed0", "MC/survey-motion-seed0", "M9x9/vae-df-seed2", "MC/vae-vd-seed0"]
     assert [name for name in clones if name in order] == order
     assert "latent-128" in clones[-1]
+    windows = {stage.name: stage.settings.get("windows") for stage in stages}
+    assert [windows[f"M3x3/{m}-df-seed0/rollouts"] for m in ("vae", "oracle")] == [2000, 200]
 
 
 def test_the_paper_preset_weighs_minecraft_as_table_4_does(tmp_path):
@@ -80,6 +82,10 @@ def test_experiments_run_resume_and_refuse_other_settings(tmp_path):
     stages, (case, _) = first["control"]["stages"], first["control"]["claims"][0]["cases"]
     full, control = (stages[f"M9x9/grwm-df-{v}seed0/rollouts"]["mean"] for v in ("", "control-"))
     assert case["ratio"] == pytest.approx(full / control)
+    protocol = {"horizon": 8, "windows": 4, "long_rollouts": 0, "probe_frames": 0}
+    clone, held_out = clones / "grwm-df-seed0/clone", clones / "held-out/episodes"
+    evaluated = evaluate(clone, held_out, replay_frames=0, **protocol)
+    assert evaluated["clones"][0]["rollout_mse"]["mean"] == pytest.approx(full)
 
     kept = (clones / "vae-df-seed0/clone/clone.safetensors").stat().st_mtime_ns
     shutil.rmtree(clones / "grwm-df-control-seed0")

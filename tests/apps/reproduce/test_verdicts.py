@@ -56,14 +56,17 @@ def test_the_seeds_part_is_the_two_sample_t_interval():
     assert np.log(high / low) == pytest.approx(expected.high - expected.low)
 
 
-def test_the_interval_covers_the_true_ratio_when_windows_share_episodes():
+@pytest.mark.parametrize("top_episodes", [40, 20])
+def test_the_interval_covers_the_true_ratio_when_windows_share_episodes(top_episodes):
     rng, episodes, hits = np.random.default_rng(0), np.repeat(np.arange(40), 5), []
     for _ in range(400):
         hardness, first, second = rng.lognormal(0, 0.4, (3, 1, 40))[..., episodes]
-        sides = (Sample(v * hardness, episodes.tolist()) for v in (0.7 * first, second))
-        _, low, high = ratio(*sides, Spread(0, 4))
+        kept = episodes < top_episodes
+        top = Sample((0.7 * first * hardness)[:, kept], episodes[kept].tolist())
+        _, low, high = ratio(top, Sample(second * hardness, episodes.tolist()), Spread(0, 4))
         hits.append(low < 0.7 < high)
-    assert 0.91 < np.mean(hits) < 0.98
+    # Sides of other windows are not paired, which errs on the wide side.
+    assert 0.91 < np.mean(hits) < (0.98 if top_episodes == 40 else 1)
 
 
 @given(st.integers(0, 1000), st.floats(0.01, 100))

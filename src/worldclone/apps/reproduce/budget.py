@@ -39,6 +39,8 @@ class Budget(Config):
     context: int = Field(ge=1)
     horizon: int = Field(ge=4)
     windows: int = Field(ge=2)
+    pose_windows: int = Field(ge=2)
+    """For `survey` and `oracle`, which take far longer to begin a rollout."""
     probe_frames: int = Field(ge=300)
     long_walks: int = Field(ge=2, le=256)
     long_steps: int = Field(ge=100, le=1_000_000, multiple_of=10)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from worldclone.apps.reproduce.experiments import REPEATED, Contender, Setup
+from worldclone.apps.reproduce.experiments import LATENT_METHODS, REPEATED, Contender, Setup
 from worldclone.apps.reproduce.store import read_record
 from worldclone.apps.reproduce.verdicts import Sample, Spread, seed_spread
 
@@ -76,12 +76,12 @@ class Findings:
         return Sample(np.array(each, float).reshape(len(each), -1), episodes)
 
     def reference(self, world: str, name: str) -> Result | None:
-        """The true walks' long figures, or the mean frame's errors on the rollouts' windows."""
+        """The true walks' long figures, or the mean frame's errors on latent clones' windows."""
         if name == "truth":
             return self.result(f"{world}/long-walks")
         for path in sorted(self.setup.path(world).glob("*/rollouts")):
             result = self.result(f"{world}/{path.parent.name}/rollouts")
-            if result and "baselines" in result:
+            if result and "baselines" in result and path.parent.name.startswith(LATENT_METHODS):
                 return result["baselines"][name]
         return None
 

@@ -10,8 +10,8 @@ import numpy as np
 from worldclone import progress
 from worldclone.apps.reproduce import places
 from worldclone.apps.reproduce.places import Atlas, Places, Tracker
-from worldclone.apps.reproduce.work import EPISODES, world_of
-from worldclone.clone import Clone, load
+from worldclone.apps.reproduce.work import EPISODES, open_clone, world_of
+from worldclone.clone import Clone
 from worldclone.data.episode import Actions, Frames
 from worldclone.data.protocol import RUNNING_FRAMES, frame_errors
 from worldclone.data.recording import Recording
@@ -69,7 +69,7 @@ def walk_clone(out: Path, clone_folder: Path, walks: Path) -> dict[str, Any]:
         start, actions = stored["start"], stored["actions"]
         atlas = Atlas(stored["views"], stored["places"])
     steps = actions.shape[1] - start.shape[1] + 1
-    dreamt = dream(load(clone_folder), start, actions)
+    dreamt = dream(open_clone(clone_folder), start, actions)
     return watch(out, dreamt, _read_chunks(walks, start.shape, steps), atlas, steps)[0]
 
 

@@ -133,6 +133,9 @@ class _Planner:
             size=self.budget.size,
             seed=seed,
             config=settings,
+            # Only the pose methods make choices by held-out walks of their own.
+            holdout=0 if method in LATENT_METHODS else None,
+            device="cpu" if contender.dynamics == "motion" else None,
         )
         name = self.setup.stage_name(contender, seed, "clone")
         used = {table: settings[table] for table in tables}
@@ -144,8 +147,10 @@ class _Planner:
         job: Callable[..., dict[str, Any]]
         if measure == "rollouts":
             job, options = work.score_rollouts, self._budget("context", "horizon", "windows")
-            start_s = 0 if contender.method in LATENT_METHODS else POSE_START_S
-            seconds = budget.windows * (budget.horizon * frame_s + start_s)
+            window_s = budget.horizon * frame_s
+            if contender.method not in LATENT_METHODS:
+                options["windows"], window_s = budget.pose_windows, window_s + POSE_START_S
+            seconds = options["windows"] * window_s
         elif measure == "latents":
             job, options = latents.study, self._budget("probe_frames")
             seconds = budget.probe_frames * PROBED_FRAME_S

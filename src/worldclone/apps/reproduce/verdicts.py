@@ -63,15 +63,22 @@ def ratio(of: Sample, against: Sample, spread: Spread | None) -> tuple[float, fl
         return top / bottom, top / bottom, top / bottom
     # To first order, each window moves the ratio's logarithm by this much. Pairing the two sides
     # cancels what makes a window hard for both.
-    shifts = of.values.mean(0) / top - against.values.mean(0) / bottom
-    interval = clustered_interval(shifts, np.array(of.episodes or range(len(shifts))))
-    episodes = interval[1] - shifts.mean() if interval else 0.0
+    up, down = of.values.mean(0) / top, against.values.mean(0) / bottom
+    if len(up) == len(down):
+        episodes = _half_width(up - down, of.episodes)
+    else:
+        episodes = hypot(_half_width(up, of.episodes), _half_width(down, against.episodes))
     one_run = log(ASSUMED_LUCK)
     if spread:
         one_run = spread.deviation * stdtrit(spread.freedom, (1 + CONFIDENCE_LEVEL) / 2)
     seeds = one_run * sqrt(sum(side.trained / len(side.values) for side in (of, against)))
     factor = exp(min(hypot(episodes, seeds), MAX_HALF_WIDTH))
     return top / bottom, top / bottom / factor, top / bottom * factor
+
+
+def _half_width(shifts: Floats, episodes: Sequence[int] | None) -> float:
+    interval = clustered_interval(shifts, np.array(episodes or range(len(shifts))))
+    return interval[1] - shifts.mean() if interval else 0.0
 
 
 def decide(low: float, high: float, above: float | None, below: float | None) -> str:

@@ -5,12 +5,18 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
+from worldclone.apps.reproduce.experiments import LATENT_METHODS
+from worldclone.clone import Clone, load
 from worldclone.data.errors import InputError
+from worldclone.data.protocol import frame_errors
 from worldclone.data.recording import Recording
-from worldclone.evaluation.evaluate import evaluate
 from worldclone.evaluation.figures import colour, plot
+from worldclone.scoring.heldout import HeldOut
+from worldclone.scoring.metrics import summarise
+from worldclone.scoring.rollouts import BATCH_WINDOWS, roll_out, starts, trivial_scores
 from worldclone.survey.errors import NoSurvey
 from worldclone.training.engine.loop import Diverged
 from worldclone.training.train import train
@@ -21,6 +27,7 @@ EPISODES = "episodes"
 """The recording, inside its stage's folder."""
 VIEW_PIXELS = 480
 SHOWN_WALKS = 3
+GPU_BATCH_WINDOWS = 1000
 
 
 def record_world(
@@ -43,15 +50,31 @@ def train_clone(
     return {"notes": clone.info.notes}
 
 
-def score_rollouts(out: Path, clone: Path, held_out: Path, **protocol: Any) -> dict[str, Any]:
-    results = evaluate(
-        clone, held_out / EPISODES, long_rollouts=0, probe_frames=0, replay_frames=0, **protocol
+def score_rollouts(
+    out: Path, folder: Path, held_out: Path, context: int, horizon: int, windows: int
+) -> dict[str, Any]:
+    """The rollout MSE of `evaluate`, without its other figures, which take longer."""
+    clone = open_clone(folder)
+    held = HeldOut(Recording(held_out / EPISODES), [clone.info.size])
+    chosen = held.windows(windows, context, horizon, seed=0)
+    episodes = np.array([window.episode for window in chosen])
+    batch = BATCH_WINDOWS if clone.device.type == "cpu" else GPU_BATCH_WINDOWS
+    rollouts = roll_out(
+        clone, held, chosen, context, starts(clone, held, chosen, context, 0, batch)
     )
-    return results["clones"][0]["rollout_mse"] | {
-        "episodes": [episode for episode, _ in results["protocol"]["windows"]],
-        "baselines": {"mean-frame": results["baselines"]["mean_frame"]},
-        "notes": results["notes"],
+    trivial = trivial_scores(held, chosen, context, frame_errors)["mean_frame"]
+    short = f"The data holds only {len(chosen)} of the {windows} windows asked for."
+    return summarise(np.array([rollout.errors for rollout in rollouts]), episodes) | {
+        "episodes": episodes.tolist(),
+        "baselines": {"mean-frame": summarise(trivial, episodes)},
+        "notes": [short] if len(chosen) < windows else [],
     }
+
+
+def open_clone(folder: Path) -> Clone:
+    """Latent clones go to the GPU, if there is one. A pose clone's search is mostly CPU work."""
+    clone = load(folder, "cpu")
+    return clone.to(None) if clone.info.method in LATENT_METHODS else clone
 
 
 def draw_world(out: Path, data: Path) -> dict[str, Any]:
