@@ -131,8 +131,15 @@ def simulated_accelerator():
     library.fallback(make, "PrivateUse1")
     torch._C._set_only_lift_cpu_tensors(True)
     torch.__future__.set_swap_module_params_on_conversion(True)
-    with torch.autograd.set_multithreading_enabled(False):
-        yield
+    backward = torch.autograd.backward
+
+    def on_this_thread(*arguments, **options):
+        """The engine may have begun before the fork, and then has no thread for this device."""
+        with torch.autograd.set_multithreading_enabled(False):
+            backward(*arguments, **options)
+
+    torch.autograd.backward = on_this_thread
+    yield
 
 
 def test_clones_train_on_a_strict_device_and_load_on_the_cpu(fork, small_maze, tmp_path):

@@ -15,6 +15,7 @@ from worldclone.survey.initialization.initializer import Initializer
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose import pipeline
 from worldclone.training.pose.frames import read_frames, read_keyframes
+from worldclone.training.pose.walls import rounds
 from worldclone.training.pose.walls.stage import map_walls
 from worldclone.training.settings import load_settings
 
@@ -66,16 +67,19 @@ def test_fixed_steps_are_given_up_before_mapping(data):
         Initializer(frames, config).with_fixed_steps()
 
 
-def test_a_map_that_explains_little_is_given_up_in_its_first_rounds(data):
+def test_a_map_that_explains_little_is_given_up_in_its_first_rounds(data, monkeypatch):
     """Its frames belong to other poses."""
+    stages, fit = [], rounds.fit
+    monkeypatch.setattr(rounds, "fit", lambda name, *rest: (stages.append(name), fit(name, *rest)))
     dataset, settings = TrainingSet(data, data.size), load_settings("tiny").survey
     torch.manual_seed(0)
     recon = Initializer(read_frames(dataset, 3000, settings), settings).with_momentum()
     recon = read_keyframes(dataset, recon, torch.device("cpu"))
     recon.cache.frames[:] = recon.cache.frames[torch.randperm(len(recon.cache.frames))]
     with pytest.raises(NoSurvey, match="explains only"):
-        map_walls(recon, settings, settings.tracking)
-    assert not any(texture.any() for texture in recon.renderer.textures)
+        map_walls(recon, settings, settings.tracking, np.inf)
+    assert stages
+    assert not any(stage.startswith("textures") for stage in stages)
 
 
 def test_every_tracked_pose_gets_a_picture_where_not_all_frames_would_fit(data, monkeypatch):

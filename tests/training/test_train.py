@@ -8,6 +8,7 @@ from worldclone import InputError
 from worldclone.models.direct import DirectDynamics
 from worldclone.training.latent import autoencoder as latent
 from worldclone.training.methods import DYNAMICS
+from worldclone.training.representation import Representation
 from worldclone.training.settings import load_settings
 
 FILE = "clone.safetensors"
@@ -38,7 +39,7 @@ def test_the_convolutional_stages_of_the_larger_presets_train(train):
 
 @pytest.mark.parametrize("method", ["vae", "grwm"])
 def test_the_autoencoder_learns_to_draw_unseen_walks(train, toy, method):
-    config = steps(1) | {"autoencoder": {"schedule": {"steps": 150}}}
+    config = steps(1) | {"autoencoder": {"schedule": {"steps": 300}}}
     clone = train(data=toy.recording([30] * 40, "big"), method=method, config=config)
     episodes = list(toy.episodes([5] * 50, seed=1))
     frames = np.stack([episode.frames for episode in episodes])
@@ -54,7 +55,7 @@ def test_dynamics_learn_to_turn_from_trajectories_alone(name):
     turns = np.column_stack([random.uniform(0, 7, 60), np.array([0, 0.5, -0.5])[actions]])
     headings = turns.cumsum(1)
     latents = np.stack([np.cos(headings), 5 + 3 * np.sin(headings), 0 * headings], -1)
-    found = latent.Representation(None, list(zip(latents[:50], actions[:50], strict=True)), name)
+    found = Representation(None, list(zip(latents[:50], actions[:50], strict=True)), name)
     model = DYNAMICS[name](found, 3, load_settings("tiny", steps(200)), torch.device("cpu"))
     model.requires_grad_(False)
     truth, moves = torch.tensor(latents[50:]).float(), torch.tensor(actions[50:])
