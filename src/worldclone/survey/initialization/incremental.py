@@ -224,7 +224,8 @@ class Registrar:
             if len(position):
                 frames, strong = self.frames[segment], support >= WEAK_PROPOSAL * support[0]
                 poses = SE2(position[strong, None], heading[strong, None])
-                poses = SE2(*map(np.ravel, poses.compose(self.local.take(frames))))
+                poses = poses.compose(self.local.take(frames))
+                poses = SE2(poses.position.ravel(), poses.heading.ravel())
                 votes = views.votes(poses, np.tile(frames, strong.sum()), allowance)
                 scores = votes.reshape(-1, len(frames)) @ self.weights[frames]
                 order = np.argsort(-scores, kind="stable")[:2]

@@ -15,13 +15,15 @@ from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.engine.checkpoints import current_checkpoints
 
+UNSOLVABLE = np.linalg.LinAlgError, ArpackError, torch.linalg.LinAlgError  # type: ignore[attr-defined]
+
 
 @contextmanager
 def solvable() -> Iterator[None]:
     """An equation without a solution means that the data does not fit the premise."""
     try:
         yield
-    except (np.linalg.LinAlgError, ArpackError, torch.linalg.LinAlgError) as error:
+    except UNSOLVABLE as error:
         raise NoSurvey("the equations for the poses have no solution") from error
 
 
