@@ -4,6 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from worldclone import InputError
 from worldclone.models.scene.voxels import cells
 from worldclone.models.scene.voxels.field import Field
 from worldclone.models.scene.voxels.grid import Level
@@ -144,3 +145,15 @@ def test_a_pose_that_is_not_a_place_reads_nothing_out_of_bounds(bad):
     renderer = VoxelRenderer.of(random_field(), Pinhole((4, 4)), (4, 4))
     poses = torch.cat([torch.diag(torch.full((6,), bad)), torch.zeros(1, 6)])
     assert torch.equal(renderer.frames(poses)[-1], renderer.frames(poses[-1:])[0])
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "error"), [(3, 0, ValueError), (0, -30000, ValueError), (3, 1, InputError)]
+)
+def test_stored_cells_that_do_not_fit_are_refused(column, value, error):
+    good = solid([[3, 0, 0], [5, 2, 4]], (0, 0, 0))
+    weights = {name: part.clone() for name, part in good.state_dict().items()}
+    weights["runs"][1, column] = value
+    loaded = VoxelRenderer(good.spec)
+    with pytest.raises(error, match="its voxels"):
+        loaded.load_state_dict(weights) and loaded.frames(torch.zeros(1, 3))

@@ -15,7 +15,7 @@ from worldclone.models.scene.compiled import Values
 from worldclone.models.scene.renderer import Lens, Preview, Renderer, as_pictures
 from worldclone.models.scene.voxels import cells, drawing
 from worldclone.models.scene.voxels.field import Field
-from worldclone.models.scene.voxels.grid import BRICK, MOST_BRICKS, Grid, Level
+from worldclone.models.scene.voxels.grid import BRICK, MOST_BRICKS, Level
 from worldclone.models.scene.voxels.pinhole import Pinhole, pixel_centres
 from worldclone.models.scene.voxels.reference import TensorGrid
 
@@ -63,7 +63,7 @@ class VoxelRenderer(Renderer):
         runs = sum(level.runs for level in spec.levels)
         self.register_buffer("runs", torch.zeros(runs, 4, dtype=torch.int16))
         self.register_buffer("voxels", torch.zeros(spec.voxels, 4, dtype=torch.int8))
-        self._grid: Kept[Grid] = Kept()
+        self._field: Kept[Field] = Kept()
         self._tables: Kept[TensorGrid] = Kept()
         self._views: Kept[dict[Size, View]] = Kept()
         self.register_load_state_dict_post_hook(VoxelRenderer._check_runs)
@@ -81,11 +81,17 @@ class VoxelRenderer(Renderer):
         return renderer.to(camera.offset.device)
 
     def field(self) -> Field:
+        return self._field.get(self.voxels, self._checked_field)
+
+    def _checked_field(self) -> Field:
         levels = [
             Level(level.cell, level.first, level.last, cells.from_runs(own))
             for level, own in zip(self.spec.levels, self._runs_by_level(), strict=True)
         ]
-        return Field(levels, self.voxels.cpu().numpy())
+        field = Field(levels, self.voxels.cpu().numpy())
+        if field.grid.starts[-1, 2] != len(self.voxels) or not len(field.grid.slots):
+            raise InputError("clone", "its voxels do not fit their cells", "Train it again.")
+        return field
 
     def _check_runs(self, *_: object) -> None:
         """The tables that are built from stored runs must be of a bounded size."""
@@ -104,15 +110,6 @@ class VoxelRenderer(Renderer):
     def _runs_by_level(self) -> list[np.ndarray]:
         ends = np.cumsum([level.runs for level in self.spec.levels])
         return np.split(self.runs.cpu().numpy(), ends[:-1])
-
-    def grid(self) -> Grid:
-        return self._grid.get(self.runs, self._checked_grid)
-
-    def _checked_grid(self) -> Grid:
-        grid = self.field().grid
-        if grid.starts[-1, 2] != len(self.voxels) or not len(grid.slots):
-            raise InputError("clone", "its voxels do not fit their cells", "Train it again.")
-        return grid
 
     def frames(self, poses: Tensor, size: Size | None = None) -> Tensor:
         return self.draw(poses, self.view(size))[0]
@@ -157,7 +154,7 @@ class VoxelRenderer(Renderer):
             colours, depths = self._by_tensors(self._tables.value, poses, view)
         elif self.voxels.is_cpu:
             given = self.voxels.numpy(), view.mount, poses.detach().numpy(), view.tiles
-            colours, depths = map(torch.from_numpy, drawing.draw(self.grid(), *given))
+            colours, depths = map(torch.from_numpy, drawing.draw(self.field().grid, *given))
         else:
             pieces = poses.split(max(1, PIECE_RAYS // (shape[0] * shape[1])))
             drawn = [self._by_tensors(self.tables(), piece, view) for piece in pieces]
@@ -168,7 +165,9 @@ class VoxelRenderer(Renderer):
         self.tables()
 
     def tables(self) -> TensorGrid:
-        return self._tables.get(self.runs, lambda: TensorGrid(self.grid(), self.voxels.device))
+        return self._tables.get(
+            self.runs, lambda: TensorGrid(self.field().grid, self.voxels.device)
+        )
 
     def _by_tensors(self, tables: TensorGrid, poses: Tensor, view: View) -> tuple[Tensor, Tensor]:
         samples = tables.march(
