@@ -1,6 +1,7 @@
 """Poses from frames and actions alone, against the simulator's own."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,9 +16,13 @@ from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.frontend.retrieval import match_frames
 from worldclone.survey.frontend.static_steps import static_thresholds
 from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.se2 import SE2
+from worldclone.survey.initialization.ground_truth import true_poses
 from worldclone.survey.initialization.initializer import Initializer
+from worldclone.survey.mapping.blank_runs import cut_blank_runs, join_blank_runs
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.frames import read_frames
+from worldclone.training.pose.left_out import left_out
 
 
 def find(recording):
@@ -74,6 +79,70 @@ def test_an_action_that_is_used_once_does_no_harm(tmp_path):
     found, error = find(write_recording(tmp_path / "rare", episodes, clean.source))
     assert np.allclose(np.degrees(found.motion.motions.heading[:3]), [0, 20, -20], atol=0.25)
     assert error < 0.25
+
+
+def test_respawns_are_cut_and_another_map_is_left_out(tmp_path):
+    clean = list(record("maze3", tmp_path / "clean", episodes=40, steps=80, size=16))
+    other = list(record("maze3", tmp_path / "other", episodes=4, steps=80, size=16, map_seed=5))
+    respawns = {2: 25, 9: 47, 16: 58, 23: 66}
+    for (number, at), spare in zip(respawns.items(), clean[36:], strict=True):
+        own = clean[number]
+        clean[number] = Episode(
+            np.concatenate([own.frames[: at + 1], spare.frames[at + 1 :]]),
+            np.append(own.actions[:at], spare.actions[at:]),
+            np.concatenate([own.poses[: at + 1], spare.poses[at + 1 :]]),
+        )
+    recording = write_recording(tmp_path / "spoiled", clean[:36] + other)
+    dataset = TrainingSet(recording, recording.size, with_poses=True, holdout=0)
+    torch.manual_seed(0)
+    cache = read_frames(dataset, 10**6, SurveyConfig())
+    found = Initializer(cache, SurveyConfig()).with_fixed_steps()
+    steps = {(e, t) for e, first, last in left_out(found, dataset) for t in range(first, last + 1)}
+    bad = {*respawns.items(), *((e, t) for e in range(36, 40) for t in range(80))}
+    assert bad <= steps
+    assert len(steps - bad) < 100
+    used = found.usable()
+    basis = np.c_[found.poses.position[used], np.ones(used.sum())]
+    true = cache.poses[used, :2] @ [1, 1j]
+    scale, shift = np.linalg.lstsq(basis, true)[0]
+    assert np.abs(basis @ [scale, shift] - true).max() < 2 * abs(scale)
+
+
+@pytest.fixture(scope="module")
+def blank(tmp_path_factory):
+    """A maze whose picture is blank where the agent is near one side and faces it."""
+    folder = tmp_path_factory.mktemp("blank")
+    clean = record("maze3", folder / "clean", episodes=24, steps=150, size=16)
+    edge = np.quantile(np.concatenate([each.poses[:, 0] for each in clean]), 0.65)
+
+    def blanked(episode):
+        hidden = (episode.poses[:, 0] > edge) & (np.cos(episode.poses[:, 2]) > 0.7)
+        return replace(episode, frames=np.where(hidden[:, None, None, None], 90, episode.frames))
+
+    recording = write_recording(folder / "blank", map(blanked, clean))
+    return read_frames(TrainingSet(recording, recording.size, True), 10**6, SurveyConfig())
+
+
+def test_turns_before_a_plain_wall_are_made(blank):
+    turned = (np.diff(blank.poses[:, 2], prepend=0) != 0) & (blank.actions >= 0)
+    assert (turned & (blank.changes == 0)).sum() > 20
+    torch.manual_seed(0)
+    assert Initializer(blank, SurveyConfig()).odometry.moved[turned].all()
+
+
+def test_the_map_tells_which_steps_before_a_plain_wall_were_made(blank):
+    recon = true_poses(blank, SurveyConfig())
+    truth, poses = recon.odometry, recon.poses
+    hidden = truth.moved & (blank.changes == 0) & (blank.actions == 0)
+    recon.odometry = blank.odometry(truth.moved & ~hidden)
+    cut_blank_runs(recon)
+    assert (recon.odometry.actions[hidden] < 0).sum() + (~recon.usable()[hidden]).sum() > 10
+    recon.poses = SE2(np.where(recon.usable(), poses.position, 0), poses.heading)
+    join_blank_runs(recon)
+    used = recon.usable() & (recon.odometry.actions >= 0)
+    assert used[hidden].sum() > 10
+    assert np.array_equal(recon.odometry.moved[used], truth.moved[used])
+    assert np.abs(recon.poses.position - poses.position)[used].max() < 1e-3
 
 
 def test_noise_has_no_map():

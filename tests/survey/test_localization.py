@@ -11,6 +11,7 @@ from worldclone.survey.geometry.obstacles import PolygonObstacles
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.localization.aliases import AliasSearch, along_walls
+from worldclone.survey.localization.blank_steps import with_free_steps
 from worldclone.survey.localization.database import ErrorBaseline, KeyframeDatabase
 from worldclone.survey.localization.hypotheses import HypothesisPool, Scales, pyramid_of
 from worldclone.survey.localization.local_search import LocalSearch
@@ -194,3 +195,13 @@ def test_a_larger_picture_shows_the_same_view():
     own, large = (scene.frames(pose, size).float() for size in (None, (96, 64)))
     shrunk = large.view(1, 32, 3, 32, 2, 3).mean((2, 4))
     assert (shrunk - own).std() < own.std() / 10
+
+
+def test_steps_towards_a_plain_wall_are_made_as_far_as_the_ground_was_visited():
+    grid = np.arange(0, 5.6, 0.5)
+    actions = np.array([-1, 0, 0, 0, 0, 0])
+    odometry = Odometry(actions, np.arange(6) == 1, 1)
+    start, ahead = SE2(np.array([2.2 + 2.2j]), np.zeros(1)), SE2(np.ones(1, complex), np.zeros(1))
+    visited = (grid + 1j * grid[:, None]).flatten()
+    found = with_free_steps(odometry, ahead, np.arange(6) > 1, start, visited)
+    assert found.moved.tolist() == [False, True, True, True, False, False]

@@ -88,6 +88,17 @@ def test_a_clip_of_61_frames_has_the_latents_of_a_longer_one(clone, unseen):
     assert np.square((clone.decode(shorter[0, -1]) / 1.0 - frames[0, 60]) / 127.5).mean() < 0.01
 
 
+def test_steps_in_a_blank_stretch_of_the_context_are_made(clone, unseen):
+    episode = unseen[0]
+    moved = (np.diff(episode.poses[:, :2], axis=0) != 0).any(1)
+    at = next(t for t in range(8, 60) if moved[t : t + 2].all())
+    frames, actions = episode.frames[None, at - 8 : at + 9], episode.actions[None, at - 8 : at + 8]
+    blanked = frames.copy()
+    blanked[:, 8:10] = 90
+    plain, found = (clone.start(each, actions).latent for each in (frames, blanked))
+    assert np.abs(found - plain).max() < 0.1
+
+
 def test_confidence_falls_on_frames_of_another_world(clone, unseen):
     frames, actions = unseen[1].frames[None, :15], unseen[1].actions[None, :14]
     assert clone.confidence(frames, actions)[0] > 0.8

@@ -7,17 +7,25 @@ import torch
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor
 
+from worldclone.data.episode import Floats
 from worldclone.data.frames import Size
 from worldclone.models.features import FEATURES, Features, changes, thumbnails
 from worldclone.models.parts import Codec, Config, Kept, build_part
+from worldclone.models.scene.overlay import MaskedRenderer, Overlay
 from worldclone.models.scene.renderer import Renderer
+from worldclone.survey.collision.sdf import TRAVEL
+from worldclone.survey.frontend.static_steps import blank_views
 from worldclone.survey.geometry.odometry import Odometry
-from worldclone.survey.geometry.se2 import SE2
+from worldclone.survey.geometry.se2 import SE2, Mask
+from worldclone.survey.localization.blank_steps import with_free_steps
 from worldclone.survey.localization.database import ErrorBaseline, KeyframeDatabase
 from worldclone.survey.localization.online import OnlineTracker, RigidTracker, track_online
 from worldclone.survey.localization.relocalizer import Relocalizer
 
 LONGEST_CONTEXT = 256
+FREE_STEP_FAVOUR = 0.99
+"""Steps that the map allows are taken as made, unless later frames with detail lower the
+confidence below this share."""
 
 
 Ring = Annotated[list[tuple[float, float]], Field(min_length=3)]
@@ -47,6 +55,8 @@ class PoseSpec(Config):
     """The same as a share of the frame's variance."""
     outline: list[Ring] | None = None
     """What an agent with momentum runs into. Before format 3, that was the renderer's outline."""
+    overlay: bool = False
+    """Whether anything is fixed to the lens."""
 
     @model_validator(mode="before")
     @classmethod
@@ -74,12 +84,18 @@ class PoseCodec(Codec):
         if not isinstance(self.scene, Renderer) or self.scene.size != spec.size:
             raise ValueError("its renderer does not draw its frames")
         self.features = Features()
+        self.overlay = Overlay(spec.size) if spec.overlay else None
         self._relocalizer: Kept[Relocalizer] = Kept()
         self.register_buffer("motions", torch.zeros(spec.actions, 3))
         self.register_buffer("view_features", torch.zeros(spec.views, FEATURES))
         self.register_buffer("view_poses", torch.zeros(spec.views, 3))
 
     def decode(self, latents: Tensor, size: Size | None = None) -> Tensor:
+        frames = self.scenery(latents, size)
+        return frames if self.overlay is None else self.overlay.draw(frames)
+
+    def scenery(self, latents: Tensor, size: Size | None = None) -> Tensor:
+        """As `decode`, without what is fixed to the lens."""
         return self.scene.frames(_poses(latents), size)
 
     def depth(self, latents: Tensor, size: Size | None = None) -> Tensor:
@@ -91,10 +107,28 @@ class PoseCodec(Codec):
         return torch.stack([x[0] for x, _ in found]), torch.stack([sure[0] for _, sure in found])
 
     def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        local, features = self._dead_reckon(frames, actions)
-        recent = slice(-LONGEST_CONTEXT, None)
-        clip = frames[recent], features[recent], local.take(recent)
-        starts, shares = self.relocalizer().locate(*clip)
+        frames = self._erased(frames)
+        odometry, doubtful, features = self._steps(frames, actions)
+        motions, relocalizer = self._motions(), self.relocalizer()
+
+        def locate(steps: Odometry, part: slice) -> tuple[SE2, Floats]:
+            local = steps.dead_reckon(motions).take(part)
+            return relocalizer.locate(frames[part], features[part], local)
+
+        first = max(0, len(frames) - LONGEST_CONTEXT)
+        starts, shares = locate(odometry, slice(first, None))
+        if doubtful[first + 1 :].any():
+            # The frames before the first doubtful step say where on the map it was taken.
+            doubtful[: first + 1] = False
+            start = locate(odometry, slice(first, doubtful.argmax()))[0].take(slice(1))
+            visited = SE2.from_array(relocalizer.database.poses).position
+            other = with_free_steps(odometry, motions, doubtful, start, visited)
+            if other is not odometry:
+                rival = locate(other, slice(first, None))
+                unseen = blank_views(thumbnails(frames[doubtful.argmax() :]), self.spec.stillness)
+                if unseen.all() or rival[1].sum() > FREE_STEP_FAVOUR * shares.sum():
+                    odometry, (starts, shares) = other, rival
+        local = odometry.dead_reckon(motions)
         latents = SE2.from_array(starts.to_array()[:, None]).compose(local).latents()
         return torch.from_numpy(latents).to(self.motions), torch.tensor(shares).to(self.motions)
 
@@ -105,7 +139,9 @@ class PoseCodec(Codec):
 
     def online(self, frames: Tensor, actions: Tensor) -> OnlineTracker:
         """For one clip (C, H, W, 3), (C-1,)."""
-        local, features = self._dead_reckon(frames, actions)
+        frames = self._erased(frames)
+        odometry, _, features = self._steps(frames, actions)
+        local = odometry.dead_reckon(self._motions())
         return RigidTracker(self.relocalizer(), frames, features, local)
 
     def relocalizer(self) -> Relocalizer:
@@ -113,17 +149,26 @@ class PoseCodec(Codec):
             spec, poses = self.spec, self.view_poses.cpu().numpy()
             database = KeyframeDatabase(self.view_features, poses, spec.match_noise)
             usual = ErrorBaseline(spec.usual_error, spec.usual_share)
-            return Relocalizer(self.scene, database, spec.depth, usual)
+            scene = self.scene if self.overlay is None else MaskedRenderer(self.scene, self.overlay)
+            return Relocalizer(scene, database, spec.depth, usual)
 
         return self._relocalizer.get(self, make)
 
-    def _dead_reckon(self, frames: Tensor, actions: Tensor) -> tuple[SE2, Tensor]:
-        """(C, H, W, 3), (C-1,) → each frame's pose from the first, and its features."""
-        small = thumbnails(frames)
-        moved = np.append(False, (changes(small) > self.spec.stillness).cpu().numpy())
-        odometry = Odometry(np.append(-1, actions.cpu()), moved, self.spec.actions)
-        motions = SE2.from_array(self.motions.cpu().numpy())
-        return odometry.dead_reckon(motions), self.features(small)
+    def _erased(self, frames: Tensor) -> Tensor:
+        return frames if self.overlay is None else self.overlay.erase(frames)
+
+    def _motions(self) -> SE2:
+        return SE2.from_array(self.motions.cpu().numpy())
+
+    def _steps(self, frames: Tensor, actions: Tensor) -> tuple[Odometry, Mask, Tensor]:
+        """(C, H, W, 3), (C-1,) → the steps, those (C,) that are taken for blocked though a blank
+        view leaves it open, and the frames' features. A turn on the spot is not left open."""
+        small, taken = thumbnails(frames), np.append(-1, actions.cpu())
+        changed = np.append(False, (changes(small) > self.spec.stillness).cpu().numpy())
+        unseen = ~changed & (taken >= 0) & blank_views(small, self.spec.stillness)
+        travels = np.abs(self._motions().position[taken]) > TRAVEL
+        odometry = Odometry(taken, changed | unseen & ~travels, self.spec.actions)
+        return odometry, unseen & travels, self.features(small)
 
 
 def _poses(latents: Tensor) -> Tensor:

@@ -36,6 +36,8 @@ class RegistrationConfig(Config):
     allowance: PositiveFloat = 3.0
     """A frame votes for a pose if the map's view there is at most about this many times as far from
     it as its best match anywhere, in squared distance between descriptors."""
+    cut_votes: PositiveFloat = 8.0
+    """A segment is cut where its two ends find this many more votes apart than together."""
     least_agreement: Share = 0.08
     sure_agreement: Share = 0.35
     """The evidence per frame that segments find in each other's map. Below the first they are not

@@ -37,10 +37,12 @@ def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
         depth=recon.depth(),
         usual_error=float(np.median(errors)) + 1e-6,
         usual_share=float(np.median(errors / (contrast(recon.pictures_in(keyframes)) + 1e-3))),
+        overlay=recon.cache.overlay is not None,
         outline=[ring.round(5).tolist() for ring in outline] if outline else None,
     )
     codec = PoseCodec(spec) if recon.rigid else MomentumCodec(spec)
     codec.scene, codec.features = renderer, deepcopy(front_end.features)
+    codec.overlay = deepcopy(recon.cache.overlay)
     buffers = {
         "motions": recon.motion.steady().to_array(),
         "view_features": front_end.features(recon.cache.small[views]).numpy(),
@@ -70,6 +72,7 @@ def notes_of(recon: Reconstruction) -> dict[str, Any]:
     return {
         "momentum": not recon.rigid,
         "placed": float(recon.usable().mean()),
+        "fixed_to_lens": 1 - recon.clear_pixels().float().mean().item(),
         "motions": [
             {"ahead": ahead, "left": left, "turn_degrees": float(np.degrees(turn))}
             for ahead, left, turn in recon.motion.steady().to_array().round(7).tolist()

@@ -41,7 +41,7 @@ class MomentumCodec(PoseCodec):
     def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         if len(frames) == 1:
             return super().candidates(frames, actions)
-        tracker, taken = self.tracker(), actions.cpu().numpy()
+        tracker, taken, frames = self.tracker(), actions.cpu().numpy(), self._erased(frames)
         features, latents = self.features(thumbnails(frames)), []
         # Pieces are cut from the end, so that the last has a full context.
         for stop in range(len(frames), 0, -LONGEST_CONTEXT)[::-1]:
@@ -55,6 +55,7 @@ class MomentumCodec(PoseCodec):
         return found.to(self.motions), torch.from_numpy(shares).to(self.motions)
 
     def online(self, frames: Tensor, actions: Tensor) -> OnlineTracker:
+        frames = self._erased(frames)
         features = self.features(thumbnails(frames))
         return MomentumTracker(self.tracker(), frames, features, actions.cpu().numpy())
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from worldclone.data.episode import Floats
 from worldclone.models.features import Features
 from worldclone.models.parts import build_part
+from worldclone.models.scene.overlay import masked
 from worldclone.models.scene.renderer import Preview, Renderer
 from worldclone.survey.collision.sdf import TRAVEL
 from worldclone.survey.config import SurveyConfig
@@ -92,8 +93,7 @@ class Reconstruction:
         """Begin new segments at the `broken` frames (N,), and unregister those not to `keep`."""
         starts = broken | (keep != np.roll(keep, 1)) | (self.odometry.actions < 0)
         self.registered = (keep & self.usable())[starts]
-        actions = np.where(starts, -1, self.odometry.actions)
-        self.odometry = Odometry(actions, self.odometry.moved & ~starts, self.odometry.action_count)
+        self.odometry = self.odometry.cut(starts)
 
     def part(self, segments: Indices) -> "Reconstruction":
         """Of some segments only, in rising order, and without keyframes."""
@@ -122,10 +122,16 @@ class Reconstruction:
         """uint8 (n, H, W, 3)."""
         return self.cache.frames[keyframes.to(self.device)]
 
+    def clear_pixels(self) -> Tensor:
+        """bool (H, W): those that nothing fixed to the lens hides."""
+        if self.cache.overlay is None:
+            return torch.ones(self.cache.frames.shape[1:3], dtype=torch.bool, device=self.device)
+        return self.cache.overlay.clear().to(self.device)
+
     def preview(self, rows: int = ERROR_ROWS) -> Preview:
         """Of the renderer as it stands, with all columns."""
         assert self.renderer is not None
-        return self.renderer.preview(rows, self.renderer.size[1])
+        return masked(self.renderer.preview(rows, self.renderer.size[1]), self.cache.overlay)
 
     def errors(self, keyframes: Tensor, preview: Preview | None = None) -> Tensor:
         """(n, w): each column's mean squared error, on a scale of -1 to 1."""

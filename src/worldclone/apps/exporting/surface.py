@@ -4,6 +4,7 @@ from itertools import product
 from typing import NamedTuple, cast
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from worldclone import progress
@@ -48,6 +49,7 @@ class Cloud(NamedTuple):
         return Cloud(points, normals, colours, totals)
 
 
+@torch.inference_mode()
 def scan(clone: Clone) -> Cloud:
     """Look all round from places all over the free ground."""
     ground, size = clone.ground("glb"), fit_size(clone.info.size, VIEW_PIXELS)
@@ -58,7 +60,8 @@ def scan(clone: Clone) -> Cloud:
     spacing = max(VIEW_SPACING, 0.25 * (len(free) / MOST_PLACES) ** 0.5)
     places = free[np.unique((free / spacing).round(), return_index=True)[1]]
 
-    mount, rays, field_of_view = cast(PoseCodec, clone.codec).scene.lens(size)
+    codec = cast(PoseCodec, clone.codec)
+    mount, rays, field_of_view = codec.scene.lens(size)
     turns, parts = int(360 / field_of_view) + 1, []
     for first in progress.track(range(0, len(places), PLACES_AT_ONCE), "scanning"):
         at = places[first : first + PLACES_AT_ONCE].repeat(turns)
@@ -70,7 +73,8 @@ def scan(clone: Clone) -> Cloud:
         sights = np.stack(np.broadcast_arrays(flat.real, flat.imag, rays[..., 2]), -1)
         points = np.column_stack([eyes.real, eyes.imag, 0 * heading])[:, None, None]
         points = points + depths[..., None] * sights
-        parts += _seen(points, sights, depths, clone.decode(latents, VIEW_PIXELS))
+        colours = codec.scenery(torch.from_numpy(latents).to(codec.motions), size)
+        parts += _seen(points, sights, depths, colours.cpu().numpy())
     if not parts:
         raise InputError(clone, "it draws no surface near its map", "Export it in another format.")
     return Cloud(*map(np.concatenate, zip(*parts, strict=True))).merged(CELL / FINE)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
+from worldclone.models.scene.overlay import Overlay
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import Indices, Mask
 
@@ -26,6 +27,8 @@ class FrameCache:
     """(N, 2): each frame's episode in the training set, and its number in that episode."""
     poses: Floats | None = None
     """(N, 3), for the oracle alone."""
+    overlay: Overlay | None = None
+    """What is fixed to the lens. It is erased from the thumbnails and the keyframes."""
     kept: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     """(n,) the frames that are keyframes. They are chosen once there is a first map."""
     frames: Tensor = field(default_factory=lambda: torch.zeros(0, 0, 0, 3, dtype=torch.uint8))
@@ -43,4 +46,5 @@ class FrameCache:
             self.changes[chosen],
             self.sources[chosen],
             None if self.poses is None else self.poses[chosen],
+            self.overlay,
         )

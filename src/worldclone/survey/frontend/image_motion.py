@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.stats import rankdata
 from torch import Tensor
 
 from worldclone.data.episode import Floats
@@ -49,6 +50,16 @@ class ImageMotion:
             errors = torch.stack([self.errors(steps, turn, tan_half_fov, s) for s in strides])
             scores.append(errors.amin(0).log().mean())
         return float(grid[np.argmin(scores)])
+
+    def surprises(self, turns: Floats, tan_half_fov: float) -> Floats:
+        """(N,) the share of an action's steps whose turn explains the picture at least as well."""
+        shares = np.zeros(len(self.odometry))
+        for action in np.flatnonzero(self.odometry.uses):
+            steps = np.flatnonzero((self.odometry.actions == action) & self.odometry.moved)
+            parts = np.array_split(steps, 1 + len(steps) // PAIRS)
+            errors = torch.cat([self.errors(part, turns[action], tan_half_fov) for part in parts])
+            shares[steps] = rankdata(errors.numpy(), "max") / len(steps)
+        return shares
 
     def errors(
         self, steps: Indices, turn: float, tan_half_fov: float, stride: complex = 0

@@ -31,6 +31,10 @@ class Odometry:
         """For an agent with momentum, whom a wall slows but never blocks."""
         return Odometry(self.actions, self.actions >= 0, self.action_count)
 
+    def cut(self, starts: Mask) -> "Odometry":
+        """With further segments, which begin at these frames (N,)."""
+        return Odometry(np.where(starts, -1, self.actions), self.moved & ~starts, self.action_count)
+
     def at_full_speed(self) -> "Odometry":
         """Only the steps whose action was also the two before, of each action that has enough."""
         held = self.moved & (

@@ -14,6 +14,7 @@ from worldclone.survey.config import SurveyConfig
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.ransac import propose
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask
+from worldclone.survey.initialization.breaks import find_break
 from worldclone.survey.initialization.view_map import ViewMap, Views
 from worldclone.survey.motion.calibration import Calibration
 from worldclone.survey.motion.rigid import motion_jacobian, parameter_basis
@@ -26,6 +27,10 @@ VOTING_FRAMES = 128
 """Of a segment."""
 WEAK_PROPOSAL = 0.15
 """A share of the best supported one's matches."""
+FEWEST_VOTES, FEWEST_VOTES_SHARE = 4.0, 0.25
+"""Or that share of a short segment's. A walk of another map finds a few by chance, at the edge."""
+LAXER = 2
+"""A multiple of the allowance, once the map stands."""
 CLEAR_LEAD = 0.25
 """Over the next best place, as a share of the evidence."""
 POSE_GRAPH_MATCHES = 60_000
@@ -124,16 +129,44 @@ class Registrar:
                 break
             support = (evidence + clarity) / lengths
             registered &= support >= np.median(support[registered])
-        self._set_motions(best.motions)
-        self._complete(best.starts, best.registered)
-        self._optimize(best.starts, best.registered)
-        return best._replace(motions=self.motions)
+        return self.resume(best, ~best.registered)
 
-    def _complete(self, starts: SE2, registered: Mask) -> None:
+    def breaks(self, found: Registration, surprises: Floats) -> tuple[Mask, Mask]:
+        """(N,) the frames at which to cut segments, and those that lie on an unknown side."""
+        odometry, segments = self.odometry, np.arange(len(found.registered))
+        self._set_motions(found.motions)
+        cuts, unsure = np.zeros((2, len(odometry)), bool)
+        fresh = np.flatnonzero(odometry.fresh)
+        frames_of = np.split(fresh, np.searchsorted(fresh, odometry.starts[1:]))
+        cells = (odometry.segment << 44) + _cells(self.local, self.tolerance)
+        cells = np.unique(cells, return_inverse=True)[1]
+        visits = np.bincount(cells, odometry.fresh)[cells]
+        for fold in range(FOLDS):
+            view_map = self._view_map(found.starts, found.registered & (segments % FOLDS != fold))
+            for segment in segments[fold::FOLDS]:
+                frames, (places, _) = frames_of[segment], self._propose(segment, view_map)
+                # Any fair likeness will do, or an end would be cut off to join a look-alike.
+                votes = self._votes(view_map, places, frames, np.inf)
+                span = find_break(
+                    votes, 1 / visits[frames], surprises[frames], self.config.cut_votes
+                )
+                if span:
+                    first, last = frames[[*span]]
+                    cuts[[first, last]], unsure[first:last] = True, True
+        return cuts, unsure
+
+    def resume(self, found: Registration, wanted: Mask) -> Registration:
+        """Add the `wanted` segments (L,) to a map, where they fit."""
+        self._set_motions(found.motions)
+        self._complete(found.starts, found.registered, wanted)
+        self._optimize(found.starts, found.registered)
+        return found._replace(motions=self.motions)
+
+    def _complete(self, starts: SE2, registered: Mask, wanted: Mask) -> None:
         """Add the segments that have one clear place by a laxer standard. Where a view recurs all
         over the map, its best match is too good for any one place to equal."""
-        rest = np.flatnonzero(~registered)
-        placed, evidence, clarity = self._place(rest, starts, registered, 2 * self.config.allowance)
+        rest, allowance = np.flatnonzero(wanted), LAXER * self.config.allowance
+        placed, evidence, clarity = self._place(rest, starts, registered, allowance)
         _assign(starts, rest, placed)
         registered[rest] = (evidence > 0) & (clarity > CLEAR_LEAD * evidence)
 
@@ -201,37 +234,45 @@ class Registrar:
     ) -> tuple[SE2, Floats, Floats]:
         """Each segment's best start on the map of the placed segments, its evidence, and its
         lead."""
-        on_map = registered[self.odometry.segment]
-        frames = np.flatnonzero(on_map & self.odometry.fresh)
-        world = SE2(np.zeros(len(on_map), complex), np.zeros(len(on_map)))
-        _assign(
-            world,
-            frames,
-            starts.take(self.odometry.segment[frames]).compose(self.local.take(frames)),
-        )
-        sigmas = self.calibration.noise, self.heading_sigma / 2
-        views = ViewMap(self.views, frames, world.take(frames), *sigmas)
+        view_map = self._view_map(starts, registered)
         best = SE2(np.zeros(len(segments), complex), np.zeros(len(segments)))
         evidence = np.zeros((2, len(segments)))
         for k, segment in enumerate(segments):
-            span = slice(*self.match_edges[segment : segment + 2])
-            usable = on_map[self.other[span]]
-            own, other = (
-                self.local.take(self.own[span][usable]),
-                world.take(self.other[span][usable]),
-            )
-            position, heading, support = propose(*own, *other, self.tolerance)
-            if len(position):
+            places, support = self._propose(segment, view_map)
+            if len(support):
                 frames, strong = self.frames[segment], support >= WEAK_PROPOSAL * support[0]
-                poses = SE2(position[strong, None], heading[strong, None])
-                poses = poses.compose(self.local.take(frames))
-                poses = SE2(poses.position.ravel(), poses.heading.ravel())
-                votes = views.votes(poses, np.tile(frames, strong.sum()), allowance)
-                scores = votes.reshape(-1, len(frames)) @ self.weights[frames]
+                votes = self._votes(view_map, places.take(strong), frames, allowance)
+                scores = votes @ self.weights[frames]
                 order = np.argsort(-scores, kind="stable")[:2]
                 evidence[: len(order), k] = scores[order]
-                best.position[k], best.heading[k] = position[order[0]], heading[order[0]]
+                best.position[k], best.heading[k] = (part[order[0]] for part in places)
+        lengths = np.bincount(self.odometry.segment, self.weights)[segments]
+        evidence *= evidence[0] > np.minimum(FEWEST_VOTES, FEWEST_VOTES_SHARE * lengths)
         return best, evidence[0], evidence[0] - evidence[1].clip(min=0)
+
+    def _view_map(self, starts: SE2, registered: Mask) -> ViewMap:
+        segment, sigmas = self.odometry.segment, (self.calibration.noise, self.heading_sigma / 2)
+        frames = np.flatnonzero(registered[segment] & self.odometry.fresh)
+        poses = starts.take(segment[frames]).compose(self.local.take(frames))
+        return ViewMap(self.views, frames, poses, *sigmas)
+
+    def _propose(self, segment: int, view_map: ViewMap) -> tuple[SE2, Indices]:
+        """Starts (K,), and the matches that support each, the most first."""
+        span = slice(*self.match_edges[segment : segment + 2])
+        rows = view_map.rows[self.other[span]]
+        own, other = (
+            self.local.take(self.own[span][rows >= 0]),
+            view_map.poses.take(rows[rows >= 0]),
+        )
+        position, heading, support = propose(*own, *other, self.tolerance)
+        return SE2(position, heading), support
+
+    def _votes(self, view_map: ViewMap, starts: SE2, frames: Indices, allowance: float) -> Floats:
+        """(K, n), of some frames of one segment."""
+        poses = starts.take((slice(None), None)).compose(self.local.take(frames))
+        every = np.tile(frames, len(starts.heading))
+        flat = SE2(poses.position.ravel(), poses.heading.ravel())
+        return view_map.votes(flat, every, allowance).reshape(-1, len(frames))
 
 
 def _assign(target: SE2, index: Indices, values: SE2) -> None:

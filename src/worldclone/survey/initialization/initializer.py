@@ -6,17 +6,19 @@ import numpy as np
 import torch
 
 from worldclone import progress
+from worldclone.data.episode import Floats
 from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
 from worldclone.survey.frontend.descriptors import fit_features
 from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.frontend.image_motion import ImageMotion
 from worldclone.survey.frontend.retrieval import match_frames, match_noise
-from worldclone.survey.frontend.static_steps import static_thresholds
+from worldclone.survey.frontend.static_steps import blank_views, static_thresholds, with_blank_turns
+from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.initialization.camera import guess_camera
 from worldclone.survey.initialization.global_positions import solve_positions
-from worldclone.survey.initialization.incremental import Registrar
-from worldclone.survey.motion.calibration import calibrate
+from worldclone.survey.initialization.incremental import Registrar, Registration
+from worldclone.survey.motion.calibration import Calibration, calibrate
 from worldclone.survey.motion.lagged_calibration import closing, step_turns
 from worldclone.survey.motion.rigid import RigidMotionModel
 from worldclone.survey.reconstruction import FrontEnd, Reconstruction
@@ -25,6 +27,7 @@ MAX_ACTIONS = 16
 FEWEST_STEPS = 64
 BLAND = 0.2
 """A share of the matches."""
+CUTTING_ROUNDS = 2
 
 Strategy = Callable[[], Reconstruction]
 
@@ -42,6 +45,10 @@ class Initializer:
             if options[-1].moved.sum() < FEWEST_STEPS or len(options[-1].starts) < 2:
                 raise NoSurvey("there are too few steps that change the picture")
             self.rough = ImageMotion(cache.small, options[-1]).turns()
+            options = [
+                with_blank_turns(each, blank_views(cache.small, level), self.rough)
+                for each, level in zip(options, thresholds, strict=True)
+            ]
             self.features = fit_features(cache.small, options[-1], self.rough)
             self.described = self.features(cache.small)
             advance(1)
@@ -65,15 +72,15 @@ class Initializer:
         return [self.with_fixed_steps, self.with_momentum]
 
     def with_fixed_steps(self) -> Reconstruction:
-        odometry, calibration, config = self.odometry, self.calibration, self.config
+        calibration, config = self.calibration, self.config
         if calibration is None or calibration.closed < config.matches.least_closed_share:
             raise NoSurvey("no fixed motion for each action explains the views that recur")
+        flow = ImageMotion(self.cache.small, self.odometry)
+        camera = guess_camera(flow, calibration.motions)
         with progress.task("finding poses", 1) as advance:
-            found = Registrar(
-                odometry, calibration, self.described.numpy(), self.matches, config
-            ).best()
+            surprises = flow.surprises(calibration.motions.heading, camera[0])
+            odometry, found = self._register(calibration, surprises)
             advance(1)
-        camera = guess_camera(ImageMotion(self.cache.small, odometry), calibration.motions)
         front_end = FrontEnd(self.features, self.static_threshold, calibration.noise, *camera)
         poses = found.starts.take(odometry.segment).compose(odometry.dead_reckon(found.motions))
         motion = RigidMotionModel(found.motions)
@@ -82,11 +89,31 @@ class Initializer:
         )
         recon.agreement = found.agreement
         recon.require_registered()
-        if found.agreement < config.registration.least_agreement:
+        return recon
+
+    def _register(
+        self, calibration: Calibration, surprises: Floats
+    ) -> tuple[Odometry, Registration]:
+        """Segments that turn out to be broken are cut, and their pieces registered anew."""
+        odometry, given = self.odometry, (self.described.numpy(), self.matches, self.config)
+        registrar = Registrar(odometry, calibration, *given)
+        found = registrar.best()
+        if found.agreement < self.config.registration.least_agreement:
             raise NoSurvey(
                 "with a fixed motion for each action, the episodes contradict each other"
             )
-        return recon
+        for _ in range(CUTTING_ROUNDS):
+            cuts, unsure = registrar.breaks(found, surprises)
+            if not (cuts & (odometry.actions >= 0)).any():
+                break
+            whole, odometry = odometry, odometry.cut(cuts)
+            parents = whole.segment[odometry.starts]
+            pieces = np.bincount(parents)[parents] > 1
+            registered = found.registered[parents] & ~pieces
+            found = found._replace(starts=found.starts.take(parents), registered=registered)
+            registrar = Registrar(odometry, calibration, *given)
+            found = registrar.resume(found, pieces & ~unsure[odometry.starts])
+        return odometry, found
 
     def with_momentum(self) -> Reconstruction:
         odometry, config = self.odometry.unblocked(), self.config

@@ -52,6 +52,8 @@ class ViewMap:
         self, views: Views, frames: Indices, poses: SE2, sigma: float, heading_sigma: float
     ) -> None:
         self.views, self.frames, self.sigmas = views, frames, (sigma, heading_sigma)
+        self.poses, self.rows = poses, np.full(len(views.features), -1)
+        self.rows[frames] = np.arange(len(frames))
         self.tree = KDTree(self._points(poses), balanced_tree=False, compact_nodes=False)
 
     def votes(self, poses: SE2, frames: Indices, allowance: float) -> Floats:

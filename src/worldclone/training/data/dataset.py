@@ -63,6 +63,10 @@ class TrainingSet:
         episode, stop = self._spans[index]
         return self._read(episode, 0, stop)
 
+    def number(self, index: int) -> int:
+        """An episode's number in the recording."""
+        return self._spans[index][0]
+
     def held_out(self) -> list[Episode]:
         """Walks that indexing never gives, on which a clone is checked."""
         walks = []

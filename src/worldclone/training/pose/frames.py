@@ -7,8 +7,11 @@ import numpy as np
 import torch
 
 from worldclone import progress
+from worldclone.data.episode import Frames
 from worldclone.models.features import THUMBNAIL_SIDE, changes, thumbnails
+from worldclone.models.scene.overlay import Overlay
 from worldclone.survey.config import SurveyConfig
+from worldclone.survey.frontend.fixed_pixels import find_overlay
 from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.geometry.se2 import Indices
 from worldclone.survey.reconstruction import Reconstruction
@@ -16,6 +19,8 @@ from worldclone.training.data.dataset import TrainingSet
 
 FEWEST_SEGMENTS = 128
 """Or shorter segments, down to an eighth of their length: frames are matched between segments."""
+SAMPLED_EPISODES, SAMPLED_FRAMES = 16, 512
+"""In which to look for what is fixed to the lens."""
 
 
 def read_frames(dataset: TrainingSet, max_frames: int, config: SurveyConfig) -> FrameCache:
@@ -33,13 +38,14 @@ def read_frames(dataset: TrainingSet, max_frames: int, config: SurveyConfig) -> 
     segments = [segments[i] for i in evenly(len(segments), most)]
     count = sum(last + 1 - first for _, first, last in segments)
 
+    overlay = find_overlay(_sample(dataset, sorted({index for index, _, _ in segments})))
     small = torch.empty(count, 3, THUMBNAIL_SIDE, THUMBNAIL_SIDE, dtype=torch.uint8)
     actions, changed, sources = np.full(count, -1), np.zeros(count), np.empty((count, 2), np.int64)
     start, open_index, poses = 0, -1, []
     for index, first, last in progress.track(segments, "reading"):
         if index != open_index:
             episode, open_index = dataset[index], index
-        exact = thumbnails(torch.from_numpy(episode.frames[first : last + 1]))
+        exact = thumbnails(_erased(episode.frames[first : last + 1], overlay))
         stop = start + len(exact)
         small[start:stop] = exact.round()
         changed[start + 1 : stop] = changes(exact).numpy()
@@ -49,7 +55,7 @@ def read_frames(dataset: TrainingSet, max_frames: int, config: SurveyConfig) -> 
             poses.append(episode.poses[first : last + 1])
         start = stop
     known = np.concatenate(poses) if poses else None
-    return FrameCache(small, actions, len(dataset.action_numbers), changed, sources, known)
+    return FrameCache(small, actions, len(dataset.action_numbers), changed, sources, known, overlay)
 
 
 def read_keyframes(
@@ -64,8 +70,18 @@ def read_keyframes(
     frames = torch.empty(len(kept), height, width, 3, dtype=torch.uint8)
     for index in progress.track(np.unique(episodes).tolist(), "reading keyframes"):
         own = slice(*np.searchsorted(episodes, [index, index + 1]))
-        frames[own] = torch.from_numpy(dataset[index].frames[numbers[own]])
+        frames[own] = _erased(dataset[index].frames[numbers[own]], recon.cache.overlay)
     return replace(recon, cache=replace(recon.cache, kept=kept, frames=frames.to(device)))
+
+
+def _sample(dataset: TrainingSet, episodes: list[int]) -> Frames:
+    chosen = evenly(len(episodes), SAMPLED_EPISODES)
+    walks = (dataset[episodes[k]].frames for k in chosen)
+    return np.concatenate([x[evenly(len(x), SAMPLED_FRAMES // len(chosen))] for x in walks])
+
+
+def _erased(frames: Frames, overlay: Overlay | None) -> torch.Tensor:
+    return torch.from_numpy(frames) if overlay is None else overlay.erase(torch.from_numpy(frames))
 
 
 def evenly(count: int, most: int) -> Indices:

@@ -14,11 +14,13 @@ from worldclone.survey.errors import NoSurvey
 from worldclone.survey.finish import build_codec, notes_of, trajectories_of
 from worldclone.survey.initialization.ground_truth import true_poses
 from worldclone.survey.initialization.initializer import Initializer
+from worldclone.survey.mapping.blank_runs import cut_blank_runs, join_blank_runs
 from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.contacts import ContactTraining
 from worldclone.training.pose.dynamics import train_motion
 from worldclone.training.pose.frames import evenly, read_frames, read_keyframes
+from worldclone.training.pose.left_out import left_out, say_left_out
 from worldclone.training.pose.stages import run_stage, solvable
 from worldclone.training.pose.validation import drawing_error, validate
 from worldclone.training.pose.voxels.settings import VoxelTraining
@@ -57,7 +59,13 @@ def train_survey(
         try:
             recon = run_stage("initialisation", strategy, frames, settings)
             settled = recon.agreement >= settings.registration.sure_agreement
-            made.append(_validated(_map(dataset, recon, settings, device), held_out, settings))
+            if recon.rigid:
+                cut_blank_runs(recon)
+            recon = _map(dataset, recon, settings, device)
+            if recon.rigid:
+                join_blank_runs(recon)
+            made.append(_validated(recon, held_out, settings))
+            made[-1].notes["survey"]["left_out"] = left_out(recon, dataset)
             settled |= made[-1].notes["survey"]["holds"] or not held_out
         except NoSurvey as failure:
             failures.append(failure)
@@ -65,9 +73,11 @@ def train_survey(
             break
     if not made:
         raise failures[0]
-    return max(
+    best = max(
         made, key=lambda each: [each.notes["survey"].get(k, 0) for k in ("holds", "explained")]
     )
+    say_left_out(best.notes["survey"])
+    return best
 
 
 @solvable()

@@ -8,6 +8,7 @@ from scipy.ndimage import median_filter
 
 from worldclone import progress
 from worldclone.data.protocol import FAITHFUL_SHARE, RUNNING_FRAMES
+from worldclone.models.scene.overlay import masked
 from worldclone.models.scene.wall_renderer import WallPreview
 from worldclone.survey.collision.sdf import LEAST_IMPACT
 from worldclone.survey.errors import NoSurvey
@@ -140,7 +141,8 @@ class BundleAdjuster:
     def _observe(self, config: RoundConfig, walls: PolygonObstacles) -> WallFactors:
         recon, parts, errors = self.recon, [], []
         phase = (0.5 + 0.618 * self.rounds) % 1  # other rows in each round, by the golden ratio
-        preview = WallPreview(self.scene, config.rows, self.scene.size[1], config.detailed, phase)
+        whole = WallPreview(self.scene, config.rows, self.scene.size[1], config.detailed, phase)
+        preview = masked(whole, recon.cache.overlay)
         pieces = recon.keyframes().split(PIECE_FRAMES)
         for keyframes in progress.track(pieces, f"tracking {self.rounds + 1}"):
             poses, target = recon.poses_in(keyframes), preview.of(recon.pictures_in(keyframes))
@@ -148,7 +150,7 @@ class BundleAdjuster:
             factors, error = strip_factors(preview, target, poses, deltas)
             factors = factors._replace(information=SOFTENING * factors.information)
             frames = recon.frames_in(keyframes)
-            parts.append(photometric_factors(preview, walls, frames, poses, factors))
+            parts.append(photometric_factors(whole, walls, frames, poses, factors))
             errors.append(error)
         self.errors = np.concatenate(errors)
         return WallFactors.join(parts)

@@ -16,6 +16,7 @@ class PixelSampler:
     def __init__(self, recon: Reconstruction, plain: float) -> None:
         """A pixel is taken in proportion to `plain` plus its difference from its neighbours."""
         self.frames, self.plain = recon.cache.frames, plain
+        self.clear = recon.clear_pixels().flatten()
         self.keyframes = recon.keyframes().to(recon.device)
         self.errors = torch.full((len(self.keyframes),), torch.nan, device=recon.device)
 
@@ -39,7 +40,8 @@ class PixelSampler:
         places = torch.stack(near) + self.keyframes[chosen, None] * (height * width)
         own, *others = self.frames.view(-1, 3)[places] / 127.5 - 1
         edges = sum((other - own).abs() for other in others).mean(2)  # type: ignore[union-attr]
-        taken = torch.multinomial(edges + self.plain, pixels, replacement=True).sort().values
+        weights = (edges + self.plain) * self.clear[near[0]] + 1e-20
+        taken = torch.multinomial(weights, pixels, replacement=True).sort().values
         return chosen, near[0].gather(1, taken), own.gather(1, taken[..., None].expand(-1, -1, 3))
 
     def note(self, chosen: Tensor, errors: Tensor) -> None:

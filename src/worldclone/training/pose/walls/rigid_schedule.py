@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from worldclone.models.scene.overlay import masked
+from worldclone.models.scene.renderer import Preview
 from worldclone.models.scene.wall_renderer import WallPreview
 from worldclone.survey.mapping.segment_graph import (
     POSE_GRAPH_ROWS,
@@ -76,8 +78,9 @@ def _fit_flat(recon: Reconstruction, stage: Stage, known: bool) -> None:
             drop_outliers(recon, _flat(recon, ERROR_ROWS))
 
 
-def _flat(recon: Reconstruction, rows: int) -> WallPreview:
-    return WallPreview(scene := walls_of(recon), rows, scene.size[1], detailed=False)
+def _flat(recon: Reconstruction, rows: int) -> Preview:
+    preview = WallPreview(scene := walls_of(recon), rows, scene.size[1], detailed=False)
+    return masked(preview, recon.cache.overlay)
 
 
 @torch.no_grad()

@@ -19,6 +19,8 @@ from worldclone.training.engine.loop import Schedule, fit
 
 ROBUST_ERROR = 0.2
 """Beyond this, an error counts linearly: on a scale of -1 to 1."""
+HIDDEN_WEIGHT = 0.03
+"""Of the error behind an overlay. Each row has a colour of its own, which shows at a soft edge."""
 
 
 class Phase(IntEnum):
@@ -84,6 +86,7 @@ def train_round(
     detailed, rate = phase != Phase.FLAT, stage.schedule.learning_rate * stage.fading**index
     groups = _groups(scene.named_parameters(), RATES, phase, rate)
     model = nn.ModuleDict({"scene": scene})
+    weights = recon.clear_pixels().float().clamp(min=HIDDEN_WEIGHT)
     if moving:
         motions, depth = recon.motion.steady(), recon.depth()
         starts = fit_starts(odometry, odometry.dead_reckon(motions), recon.poses, depth)
@@ -102,6 +105,8 @@ def train_round(
         )
         pixels = recon.cache.frames[chosen[:, None].to(recon.device), view.rows]
         target = pixels.permute(3, 1, 0, 2).contiguous() / 127.5 - 1
+        if recon.cache.overlay is not None:
+            picture = torch.lerp(target, picture, weights[view.rows, None])
         return F.smooth_l1_loss(picture, target, beta=ROBUST_ERROR)
 
     steps = round(stage.schedule.steps * stage.growth**index)
