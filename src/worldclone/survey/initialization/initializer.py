@@ -113,6 +113,7 @@ class Initializer:
             found = found._replace(starts=found.starts.take(parents), registered=registered)
             registrar = Registrar(odometry, calibration, *given)
             found = registrar.resume(found, pieces & ~unsure[odometry.starts])
+            surprises = surprises * pieces[odometry.segment]  # only a piece may break again
         return odometry, found
 
     def with_momentum(self) -> Reconstruction:
