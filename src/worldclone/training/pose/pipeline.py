@@ -30,6 +30,8 @@ from worldclone.training.pose.walls.rounds import SceneTraining
 from worldclone.training.pose.walls.stage import map_walls
 from worldclone.training.representation import Representation
 
+CLEAR_WIN = 3
+"""Voxels that draw the keyframes this many times better need no trial on held-out episodes."""
 HOPELESS_WALLS = 3
 """Walls are not finished if they begin this many times worse than what calls for voxels."""
 
@@ -117,6 +119,8 @@ def _map(
         voxels = map_voxels(recon, settings.voxels, unexplained)
     except NoSurvey:
         return walls
+    if CLEAR_WIN * voxels.unexplained() < unexplained:
+        return voxels
     if not (held_out := dataset.held_out()):
         return min(walls, voxels, key=Reconstruction.unexplained)
     return min(
