@@ -89,7 +89,7 @@ class Ground:
         cells = ((aimed / self._side + (0.5 + 0.5j)) * len(self._density)).view(float)
         x, y = cells.astype(int).clip(0, len(self._density) - 1).reshape(-1, 2).T
         sigma = LEAST_SIGMA + 1 / (1 + self._density[y, x].reshape(aimed.shape))
-        clearance = self._at(self._clearance, aimed, outside=-1)
+        clearance = self._at(self._distance, aimed, outside=-1)
         # A walker that slides goes wrong by the wall's error, and not by a whole step.
         gap, harm = (clearance.clip(min=0), sigma) if slides else (abs(clearance), 1)
         doubts = np.exp(-gap / sigma) / 2 * harm * (abs(aimed - points[:, :-1]) > LEAST_MOVE)
@@ -99,6 +99,13 @@ class Ground:
     def _depth(self) -> Floats:
         """How far each cell lies from free ground."""
         return distance_transform_edt(~self.free) * self.cell
+
+    @cached_property
+    def _distance(self) -> Floats:
+        """Signed, from the nearest wall's edge, and at most a step: an unknown obstacle may be
+        that near. The dynamics' clearance is exact only beside the edge."""
+        counted = distance_transform_edt(self.free) * self.cell + self._depth - self.cell
+        return np.where(self.free, 1, -1) * np.maximum(abs(self._clearance), counted).clip(max=1)
 
     def _centres(self) -> Points:
         rows, columns = np.nonzero(self.free)
