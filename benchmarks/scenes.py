@@ -21,7 +21,7 @@ from worldclone.data.protocol import CONTEXT
 from worldclone.worlds import rebuild_world
 
 LOOKING = "forward,left,right,look-up,look-down"
-VIEWS_APART = 100  # frames
+VIEWS_APART = 250  # frames
 SIZES = (64, 256)
 REPEATS = 3
 

@@ -19,6 +19,7 @@ from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.initialization.ground_truth import true_poses
 from worldclone.survey.initialization.initializer import Initializer
+from worldclone.survey.initialization.view_map import ViewMap
 from worldclone.survey.mapping.blank_runs import cut_blank_runs, join_blank_runs
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.frames import read_frames
@@ -70,6 +71,17 @@ def test_lossy_frames_in_episodes_of_unequal_length(tmp_path):
     found, error = find(write_recording(tmp_path / "lossy", map(spoiled, clean), clean.source))
     assert found.front_end.static_threshold > 0
     assert error < 0.25
+
+
+def test_a_laxer_allowance_is_tried_where_no_place_meets_the_strict_one(tmp_path, monkeypatch):
+    """As in a small maze that is walked very densely."""
+    votes, strict = ViewMap.votes, SurveyConfig().registration.allowance
+
+    def never_strictly(self, poses, frames, allowance):
+        return votes(self, poses, frames, allowance if allowance > strict else 1e-9)
+
+    monkeypatch.setattr(ViewMap, "votes", never_strictly)
+    assert find(record("maze3", tmp_path, episodes=24, steps=150, size=16))[1] < 0.25
 
 
 def test_an_action_that_is_used_once_does_no_harm(tmp_path):

@@ -28,6 +28,10 @@ FEWEST_STEPS = 64
 BLAND = 0.2
 """A share of the matches."""
 CUTTING_ROUNDS = 2
+ENOUGH_REGISTERED = 0.6
+"""A share of the segments. The rest may be of another map, which a laxer standard lets in."""
+LAX = (4, 2)
+"""The allowance and the least agreement of a second registration, as multiples of the first's."""
 
 Strategy = Callable[[], Reconstruction]
 
@@ -91,17 +95,31 @@ class Initializer:
         recon.require_registered()
         return recon
 
+    def _first_map(self, calibration: Calibration) -> tuple[SurveyConfig, Registrar, Registration]:
+        """By the strict allowance, which tells look-alike places apart. Where every view recurs all
+        over the map, no place can meet it, and a laxer one is tried."""
+        strict, found = self.config.registration, []
+        for allowance, least in ((1, 1), LAX):
+            own = strict.model_copy(update={"allowance": allowance * strict.allowance})
+            config = self.config.model_copy(update={"registration": own})
+            given = self.described.numpy(), self.matches, config
+            registrar = Registrar(self.odometry, calibration, *given)
+            if (best := registrar.best()).agreement >= least * strict.least_agreement:
+                found.append((config, registrar, best))
+                if best.registered.mean() >= ENOUGH_REGISTERED:
+                    break
+        if not found:
+            raise NoSurvey(
+                "with a fixed motion for each action, the episodes contradict each other"
+            )
+        return max(found, key=lambda each: each[2].registered.mean())
+
     def _register(
         self, calibration: Calibration, surprises: Floats
     ) -> tuple[Odometry, Registration]:
         """Segments that turn out to be broken are cut, and their pieces registered anew."""
-        odometry, given = self.odometry, (self.described.numpy(), self.matches, self.config)
-        registrar = Registrar(odometry, calibration, *given)
-        found = registrar.best()
-        if found.agreement < self.config.registration.least_agreement:
-            raise NoSurvey(
-                "with a fixed motion for each action, the episodes contradict each other"
-            )
+        odometry, given = self.odometry, (self.described.numpy(), self.matches)
+        config, registrar, found = self._first_map(calibration)
         for _ in range(CUTTING_ROUNDS):
             cuts, unsure = registrar.breaks(found, surprises)
             if not (cuts & (odometry.actions >= 0)).any():
@@ -111,7 +129,7 @@ class Initializer:
             pieces = np.bincount(parents)[parents] > 1
             registered = found.registered[parents] & ~pieces
             found = found._replace(starts=found.starts.take(parents), registered=registered)
-            registrar = Registrar(odometry, calibration, *given)
+            registrar = Registrar(odometry, calibration, *given, config)
             found = registrar.resume(found, pieces & ~unsure[odometry.starts])
             surprises = surprises * pieces[odometry.segment]  # only a piece may break again
         return odometry, found
