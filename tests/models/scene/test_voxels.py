@@ -103,7 +103,7 @@ def test_the_loops_train_as_autograd_does():
     rates, epsilons = np.float32([0.1, 0.1, 0.1, 0.05]), np.float32([0.1, 0.1, 0.1, 1])
     both = CpuOptimiser(field, CPU), TensorOptimiser(field, CPU)
     for _ in range(2):
-        ours, theirs = (each.step(*rays, loss, rates, epsilons, True) for each in both)
+        ours, theirs = (each.step(*rays, loss, rates, epsilons) for each in both)
         for own, other in zip(ours, theirs, strict=True):
             assert (own - other).norm() < 0.02 * other.norm()
     ours, theirs = (each.voxels - torch.from_numpy(field.floats()) for each in both)
@@ -120,7 +120,7 @@ def test_training_is_the_same_on_any_number_of_threads():
     for threads in (1, 3):
         torch.set_num_threads(threads)
         optimiser, steps = CpuOptimiser(random_field(), CPU), np.full((2, 4), 0.1, np.float32)
-        optimiser.step(*random_rays(5000), Loss(1.0, 0.1, 1.0), *steps, False)
+        optimiser.step(*random_rays(5000), Loss(1.0, 0.1, 1.0), *steps)
         results.append(optimiser.voxels)
     torch.set_num_threads(before)
     assert torch.equal(*results)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from worldclone.data.episode import Floats
 from worldclone.models.scene.compiled import Values
 from worldclone.models.scene.voxels import cells
+from worldclone.models.scene.voxels.atlas import Atlas, build_atlas
 from worldclone.models.scene.voxels.cells import BIAS, BITS, Keys
 from worldclone.models.scene.voxels.grid import BRICK, DENSITY, MOST_BRICKS, Grid, Level, build_grid
 
@@ -52,6 +53,10 @@ class Field:
     @cached_property
     def grid(self) -> Grid:
         return build_grid(self.levels)
+
+    @cached_property
+    def atlas(self) -> Atlas:
+        return build_atlas(self.grid, self.voxels)
 
     def scaled(self, factor: float) -> "Field":
         return Field([x._replace(cell=x.cell * factor) for x in self.levels], self.voxels)

@@ -53,12 +53,10 @@ def backpropagate(
     directions: Values,
     targets: Values,
     loss: Loss,
-    moving: bool,
     out: Values,
 ) -> None:
     """For one wavefront of rays (n, 3) and their colours. Each sample's voxel becomes its gradient.
-    `out` (n, 7) gets the squared error and, if the cameras are `moving`, the gradients of the
-    origin and the direction."""
+    `out` (n, 7) gets the squared error and the gradients of the origin and the direction."""
     robust, compactness, damping = f32(loss[0]), f32(loss[1]), f32(loss[2])
     rays, samples, sky = wave.rays, wave.samples, len(grid.cell) - 1
     count = launch(wave, origins, directions, 0)
@@ -90,7 +88,7 @@ def backpropagate(
             gradient = by_colour * (alpha * light) + (1 - load(RGB, (0,))) * by_density
             near = min(depth / damping, f32(1))
             store(samples, (i, VOXEL), gradient * (near * near))
-            if moving and level < sky:
+            if level < sky:
                 x, y, weights = samples[i, X], samples[i, Y], height_weights(samples[i, Z])
                 a, b, c, d = corner_pairs(grid, voxels, wave.owners[i, CELL])
                 gradient /= grid.cell[level]

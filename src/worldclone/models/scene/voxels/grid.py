@@ -9,6 +9,7 @@ distant textures do not alias, and fine levels exist only beside the ground that
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -22,8 +23,8 @@ MOST_BRICKS = 1 << 26
 DENSITY = 12.0
 """A voxel is red, green, blue and density, each from -1 to 1. This is the largest density's optical
 thickness across one cell."""
-OPAQUE = 0.01
-"""A ray ends when less of its light than this is left."""
+OPAQUE = 0.06
+"""A sample that would leave less of a ray's light than this takes it all."""
 SKY_DEPTH = 1e6
 
 
@@ -68,8 +69,7 @@ def build_grid(levels: Sequence[Level]) -> Grid:
         slots[slots >= 0] += first_cell
         points = vertices(level.cells)
         corners = np.empty((len(level.cells), 4), np.int32)
-        for column, shift in enumerate((0, STRIDES[1], STRIDES[0], STRIDES[0] + STRIDES[1])):
-            corners[:, column] = np.searchsorted(points, level.cells + shift) + first_vertex
+        _find_corners(level.cells, points, first_vertex, corners)
         parts.append((low[None], np.array([box.shape]), box.ravel(), slots, corners))
         starts.append(starts[-1] + (box.size, len(corners), len(points)))
         rows += len(slots)
@@ -81,17 +81,31 @@ def build_grid(levels: Sequence[Level]) -> Grid:
     return Grid(cell, samples, bounds, shape, np.array(starts, np.int32), *tables)
 
 
+@numba.njit(cache=True)
+def _find_corners(cells: Keys, points: Keys, first: int, corners: NDArray[np.int32]) -> None:
+    """Both are sorted, so one pass over them finds each column."""
+    at = np.zeros(4, np.int64)
+    for n in range(len(cells)):
+        for column in range(4):
+            wanted = cells[n] + (column >> 1) * STRIDES[0] + (column & 1) * STRIDES[1]
+            while points[at[column]] < wanted:
+                at[column] += 1
+            corners[n, column] = first + at[column]
+
+
 def bricks_of(cells: Keys) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int32]]:
     """One level's `low`, its box of bricks, and their slots."""
     if not len(cells):
         return np.zeros(3, np.int32), np.full((1, 1, 1), -1, np.int32), np.zeros((0, 64), np.int32)
-    brick, within = np.divmod(unpack(cells), BRICK)
-    low = brick.min(0)
-    where = tuple((brick - low).T)
-    empty = np.ones(brick.max(0) + 1 - low, bool)
-    empty[where] = False
+    places = unpack(cells).T.copy()
+    low = places.min(1) // BRICK * BRICK
+    places -= low[:, None]
+    empty = np.ones(places.max(1) // BRICK + 1, bool)
+    where = np.ravel_multi_index(tuple(places // BRICK), empty.shape)
+    empty.ravel()[where] = False
     box = -ndimage.distance_transform_cdt(empty, "chessboard")
     slots = np.full((np.count_nonzero(~empty), BRICK**3), -1, np.int32)
     box[~empty] = np.arange(len(slots))
-    slots[box[where], np.ravel_multi_index(tuple(within.T), (BRICK,) * 3)] = np.arange(len(cells))
-    return low * BRICK, box, slots
+    x, y, z = places & BRICK - 1
+    slots[box.ravel()[where], (x * BRICK + y) * BRICK + z] = np.arange(len(cells), dtype=np.int32)
+    return low, box, slots

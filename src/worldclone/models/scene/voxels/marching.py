@@ -172,6 +172,7 @@ def _sample(
         density, light = lane(maximum(voxel, 0), 3) * f32(DENSITY), rays[n, LIGHT]
         # The first terms of 1 / exp(density).
         passed = f32(0) if sky else f32(1) / (f32(1) + density * (f32(1) + f32(0.5) * density))
+        passed *= f32(light * passed >= f32(OPAQUE))
         store(samples, (total, VOXEL), voxel)
         store(samples, (total, X), place)
         samples[total, DEPTH] = f32(SKY_DEPTH) if sky else (rays[n, NEXT] - f32(0.5)) * size

@@ -41,9 +41,8 @@ class VoxelOptimiser(ABC):
         loss: Loss,
         rates: Values,
         epsilons: Values,
-        moving: bool,
     ) -> RayGradients:
-        """The rays' gradients are zero unless they are `moving`."""
+        """One update, from rays and the colours that they should have."""
 
     @abstractmethod
     def note_depths(
@@ -76,7 +75,6 @@ class CpuOptimiser(VoxelOptimiser):
         loss: Loss,
         rates: Values,
         epsilons: Values,
-        moving: bool,
     ) -> RayGradients:
         rays = [x.detach().contiguous().numpy() for x in (origins, directions, targets)]
         out, steps = np.empty((len(origins), 7), np.float32), np.tile([rates, epsilons**2], 2)
@@ -84,7 +82,7 @@ class CpuOptimiser(VoxelOptimiser):
         def backpropagate(wave: Wavefront, first: int) -> None:
             own = slice(first, first + WAVEFRONT)
             given = (part[own] for part in rays)
-            gradients.backpropagate(self.grid, self.values, wave, *given, loss, moving, out[own])
+            gradients.backpropagate(self.grid, self.values, wave, *given, loss, out[own])
 
         def update(level: int, waves: list[Wavefront]) -> None:
             for wave in waves:
@@ -120,20 +118,17 @@ class TensorOptimiser(VoxelOptimiser):
         loss: Loss,
         rates: Values,
         epsilons: Values,
-        moving: bool,
     ) -> RayGradients:
         voxels = self.voxels.detach().requires_grad_()
-        rays = [x.detach().requires_grad_(moving) for x in (origins, directions)]
+        rays = [x.detach().requires_grad_() for x in (origins, directions)]
         samples = self.tables.march(voxels, rays[0], rays[1], loss.damping)
-        self.tables.loss(samples, targets, loss).backward()
-        assert voxels.grad is not None
-        rate, epsilon = torch.from_numpy(np.stack([rates, epsilons**2])).to(voxels.device)
-        square = voxels.grad.square()
-        self.squares.addcmul_(self.squares, square > 0, value=-FORGETTING).add_(square)
-        self.voxels.addcdiv_(voxels.grad.mul_(-rate), (self.squares + epsilon).sqrt_()).clamp_(
-            -1, 1
+        gradient, *by_ray = torch.autograd.grad(
+            self.tables.loss(samples, targets, loss), [voxels, *rays]
         )
-        by_ray = (torch.zeros_like(x) if x.grad is None else x.grad for x in rays)
+        rate, epsilon = torch.from_numpy(np.stack([rates, epsilons**2])).to(voxels.device)
+        square = gradient.square()
+        self.squares.addcmul_(self.squares, square > 0, value=-FORGETTING).add_(square)
+        self.voxels.addcdiv_(gradient.mul_(-rate), (self.squares + epsilon).sqrt_()).clamp_(-1, 1)
         return RayGradients((samples.colours.detach() - targets).square().mean(1), *by_ray)
 
     def note_depths(

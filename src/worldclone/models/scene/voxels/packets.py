@@ -61,7 +61,7 @@ def _define(function: Any, floats: str, wholes: str, result: Any = None) -> None
         a, b = _packets(context, builder, signature.args, values, kind)
         name = floats if kind == _FLOATS else wholes
         if result is None:
-            return getattr(builder, name)(a, b)
+            return getattr(builder, name)(a, b, flags=["contract"] * (kind == _FLOATS))
         return (builder.fcmp_ordered if kind == _FLOATS else builder.icmp_signed)(name, a, b)
 
     type_callable(function)(lambda _: lambda a, b: _kind(a, b) and (result or _kind(a, b)))
@@ -140,50 +140,23 @@ def write(_: Any, array: Any, row: Any, packet: Any) -> Any:
     return types.void(array, types.intp, _FLOATS), lower
 
 
-def _each(builder: Any, indices: Any) -> list[Any]:
-    lanes = (builder.extract_element(indices, _INDEX(k)) for k in range(RAYS))
-    return [builder.zext(index, ir.IntType(64)) for index in lanes]
-
-
-def _joined(builder: Any, scalars: list[Any]) -> Any:
-    vector = ir.VectorType(scalars[0].type, RAYS)(None)
-    for k, scalar in enumerate(scalars):
-        vector = builder.insert_element(vector, scalar, _INDEX(k))
-    return vector
-
-
 @intrinsic
-def gather(_: Any, array: Any, indices: Any) -> Any:
-    """From int32 of any shape, as if flat."""
+def gather_pairs(_: Any, array: Any, indices: Any, shift: Any) -> Any:
+    """From int32 of any shape, as if flat: the numbers `shift` after the indices, and the next."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = _data(context, builder, array, values[0], _INDEX)
-        return _joined(
-            builder, [builder.load(builder.gep(data, [i])) for i in _each(builder, values[1])]
-        )
+        wide = ir.IntType(64)
+        data = builder.gep(_data(context, builder, array, values[0], _INDEX), [values[2]])
+        pairs = ir.VectorType(wide, RAYS)(None)
+        for lane in map(_INDEX, range(RAYS)):
+            place = builder.gep(
+                data, [builder.zext(builder.extract_element(values[1], lane), wide)]
+            )
+            pair = builder.load(builder.bitcast(place, wide.as_pointer()), align=4)
+            pairs = builder.insert_element(pairs, pair, lane)
+        both = builder.bitcast(pairs, ir.VectorType(_INDEX, 2 * RAYS))
+        picks = (_WHOLES.vector(list(range(k, 2 * RAYS, 2))) for k in (0, 1))
+        halves = [builder.shuffle_vector(both, both, pick) for pick in picks]
+        return context.make_tuple(builder, signature.return_type, halves)
 
-    return _WHOLES(array, _WHOLES), lower
-
-
-@intrinsic
-def gather_corners(_: Any, corners: Any, voxels: Any, cells: Any) -> Any:
-    """The eight voxels of each cell, by x, y and z, with a voxel's four bytes as one number."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        table, data = (
-            _data(context, builder, signature.args[k], values[k], _INDEX) for k in (0, 1)
-        )
-        wide, found = ir.IntType(64), []
-        rows = [
-            builder.gep(table, [builder.shl(cell, wide(2))]) for cell in _each(builder, values[2])
-        ]
-        for column in range(4):
-            lower = (builder.load(builder.gep(row, [wide(column)])) for row in rows)
-            places = (builder.gep(data, [builder.zext(vertex, wide)]) for vertex in lower)
-            pairs = [builder.load(builder.bitcast(x, wide.as_pointer()), align=4) for x in places]
-            both = builder.bitcast(_joined(builder, pairs), ir.VectorType(_INDEX, 2 * RAYS))
-            picks = (_WHOLES.vector(list(range(k, 2 * RAYS, 2))) for k in (0, 1))
-            found += [builder.shuffle_vector(both, both, pick) for pick in picks]
-        return context.make_tuple(builder, signature.return_type, found)
-
-    return types.UniTuple(_WHOLES, 8)(corners, voxels, _WHOLES), lower
+    return types.UniTuple(_WHOLES, 2)(array, _WHOLES, types.intp), lower

@@ -99,11 +99,11 @@ class TensorGrid:
         thickness = thickness.scatter(0, found, (1 + density * (1 + density / 2)).log())
         thickness = thickness.view_as(cells)[:, :-1]
         arriving = F.pad(-thickness.cumsum(1), (1, 0)).exp()
-        alpha = F.pad(1 - (-thickness).exp(), (0, 1), value=1)
-        weights = alpha * arriving * (arriving >= OPAQUE)
+        arriving = arriving * (arriving >= OPAQUE)
+        weights = arriving - F.pad(arriving[:, 1:], (0, 1))
         shown = weights.flatten().index_select(0, found)[:, None] * values[:, :3]
         colours = torch.zeros_like(origins).scatter_add(0, ray[:, None].expand(-1, 3), shown)
-        medians = (self.depths * ((alpha > 0) & (arriving > 0.5))).amax(1)
+        medians = (self.depths * ((weights > 0) & (arriving > 0.5))).amax(1)
         return Samples(colours, weights, medians, cells)
 
     def loss(self, samples: Samples, targets: Tensor, loss: Loss) -> Tensor:

@@ -22,6 +22,7 @@ from worldclone.models.scene.voxels.reference import TensorGrid
 MOST_VOXELS = 1 << 28
 MOST_SAMPLES = 1024
 PIECE_RAYS = 1 << 17
+PREVIEW_SIDE = 64
 
 
 class LevelSpec(Config):
@@ -128,7 +129,7 @@ class VoxelRenderer(Renderer):
         return Lens(mount, rays.cpu().numpy(), camera.field_of_view())
 
     def preview(self, rows: int, columns: int) -> Preview:
-        return PixelPreview(self, rows, columns)
+        return PixelPreview(self, min(rows, PREVIEW_SIDE), min(columns, PREVIEW_SIDE))
 
     def view(self, size: Size | None = None) -> View:
         size = size or self.size
@@ -153,8 +154,8 @@ class VoxelRenderer(Renderer):
             assert self._tables.value
             colours, depths = self._by_tensors(self._tables.value, poses, view)
         elif self.voxels.is_cpu:
-            given = self.voxels.numpy(), view.mount, poses.detach().numpy(), view.tiles
-            colours, depths = map(torch.from_numpy, drawing.draw(self.field().grid, *given))
+            given = self.field().atlas, view.mount, poses.detach().numpy(), view.tiles
+            colours, depths = map(torch.from_numpy, drawing.draw(*given))
         else:
             pieces = poses.split(max(1, PIECE_RAYS // (shape[0] * shape[1])))
             drawn = [self._by_tensors(self.tables(), piece, view) for piece in pieces]

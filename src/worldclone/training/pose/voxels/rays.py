@@ -18,6 +18,13 @@ class PixelSampler:
         self.frames, self.plain = recon.cache.frames, plain
         self.clear = recon.clear_pixels().flatten()
         self.keyframes = recon.keyframes().to(recon.device)
+        self.channels = torch.arange(3, device=recon.device)
+        height, width = self.frames.shape[1:3]
+        row, column = torch.cartesian_prod(torch.arange(height), torch.arange(width)).T
+        # Each pixel and two opposite ones of its diagonal neighbours: they differ across any edge.
+        side, k = 1 - 2 * (row + column & 1), torch.tensor([[0], [-1], [1]])
+        near = (row + k).clamp(0, height - 1) * width + (column + k * side).clamp(0, width - 1)
+        self.near = 3 * near.to(recon.device)
         self.errors = torch.full((len(self.keyframes),), torch.nan, device=recon.device)
 
     def draw(self, frames: int, pixels: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -27,22 +34,17 @@ class PixelSampler:
         chances, device = relative.double().cumsum(0), relative.device
         chosen = torch.searchsorted(chances, torch.rand(frames, device=device) * chances[-1])
         chosen = chosen.clamp(max=len(chances) - 1)
-        row, column = (
-            torch.randint(count, (frames, CANDIDATES * pixels), device=device)
-            for count in (height, width)
-        )
-        # Of the four diagonal neighbours, two opposite ones: they differ across any edge.
-        side = 1 - 2 * (row + column & 1)
-        near = [
-            (row + k).clamp(0, height - 1) * width + (column + k * side).clamp(0, width - 1)
-            for k in (0, -1, 1)
-        ]
-        places = torch.stack(near) + self.keyframes[chosen, None] * (height * width)
-        own, *others = self.frames.view(-1, 3)[places] / 127.5 - 1
-        edges = sum((other - own).abs() for other in others).mean(2)  # type: ignore[union-attr]
-        weights = (edges + self.plain) * self.clear[near[0]] + 1e-20
-        taken = torch.multinomial(weights, pixels, replacement=True).sort().values
-        return chosen, near[0].gather(1, taken), own.gather(1, taken[..., None].expand(-1, -1, 3))
+        firsts = self.keyframes[chosen, None] * (3 * height * width)
+        places = torch.randint(height * width, (frames, CANDIDATES * pixels), device=device)
+        # One channel stands for all three.
+        channel = firsts + torch.randint(3, firsts.shape, device=device)
+        own, *others = (self.frames.take(channel + x.take(places)).float() for x in self.near)
+        edges = ((others[0] - own).abs_() + (others[1] - own).abs_()) / 127.5
+        totals = ((edges + self.plain) * self.clear.take(places)).cumsum(1)
+        shares = (torch.arange(pixels, device=device) + torch.rand_like(totals[:, :1])) / pixels
+        places = places.gather(1, torch.searchsorted(totals, shares * totals[:, -1:]))
+        colours = self.frames.take((firsts + 3 * places)[..., None] + self.channels)
+        return chosen, places, colours / 127.5 - 1
 
     def note(self, chosen: Tensor, errors: Tensor) -> None:
         """The mean squared errors (n,) that the frames of a draw had."""

@@ -57,10 +57,7 @@ def train_round(
 ) -> tuple[Reconstruction, Field, np.ndarray]:
     """Also returns the depths (C, 2) from which the cells are seen. `depth` is the usual one."""
     device, name = recon.device, f"voxels {index + 1}/{settings.rounds}"
-    optimiser, sampler = (
-        optimiser_for(field, device),
-        PixelSampler(recon, settings.plain),
-    )
+    optimiser, sampler = optimiser_for(field, device), PixelSampler(recon, settings.plain)
     frames = torch.from_numpy(recon.frames_in(recon.keyframes())).to(device)
     fixed = torch.from_numpy(recon.poses.to_array()).float().to(device)
     corrections = None if recon.known else _corrections(recon, depth, index >= TIED_FROM)
@@ -81,7 +78,7 @@ def train_round(
         rays = camera.rays(poses, camera.directions(down[places // width], across[places % width]))
         factor = (settings.final_ratio ** (1 + last)) ** (step / steps)
         found = optimiser.step(
-            *rays, targets.view(-1, 3), loss, voxel_rates * np.float32(factor), EPSILONS, True
+            *rays, targets.view(-1, 3), loss, voxel_rates * np.float32(factor), EPSILONS
         )
         adam.zero_grad()
         torch.autograd.backward(rays, [found.origins, found.directions])

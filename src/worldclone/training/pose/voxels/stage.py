@@ -12,7 +12,9 @@ from worldclone.data.protocol import FAITHFUL_SHARE
 from worldclone.models.scene.voxels.field import Field
 from worldclone.models.scene.voxels.pinhole import Pinhole
 from worldclone.models.scene.voxels.renderer import VoxelRenderer
+from worldclone.survey.collision.posterior import common_direction
 from worldclone.survey.errors import NoSurvey
+from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.mapping.segment_graph import drop_outliers, optimize_segments
 from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.pose.stages import run_stage
@@ -28,7 +30,8 @@ FOG = 0.1
 LEVEL_SHARE = 1 / 3
 """Of all voxels, the most that a new level takes."""
 POSE_GRAPH_FROM = 2
-POSE_GRAPH_FRAMES = 12_000
+POSE_GRAPH_FRAMES = 4000
+OUTLIER_ROWS = 4
 OUTLIER_ROUNDS = (3, 5)
 """Before these, the segments that are drawn badly are dropped."""
 JUDGED_FROM = 2
@@ -64,6 +67,7 @@ def _round(recon: Reconstruction, settings: VoxelTraining, index: int) -> Recons
     height, width = size = cast(tuple[int, int], recon.cache.frames.shape[1:3])
     samples = round(settings.cells_per_pixel * max(height, width) / 2)
     if index == 0:
+        recon = _along_axes(recon)
         field, camera = _first_field(recon, settings, samples), _first_camera(recon, size)
         depth = max(1.0, field.levels[0].cell * settings.coarsest / 10)
     else:
@@ -71,7 +75,7 @@ def _round(recon: Reconstruction, settings: VoxelTraining, index: int) -> Recons
         if not recon.known and index >= POSE_GRAPH_FROM:
             optimize_segments(recon, most_frames=POSE_GRAPH_FRAMES)
         if not recon.known and index in OUTLIER_ROUNDS:
-            drop_outliers(recon)
+            drop_outliers(recon, recon.preview(OUTLIER_ROWS))
         field, camera, depth = renderer.field(), renderer.camera, recon.depth()
     last = index + 1 == settings.rounds
     recon = replace(recon, renderer=None)
@@ -82,6 +86,12 @@ def _round(recon: Reconstruction, settings: VoxelTraining, index: int) -> Recons
         room = min(settings.voxels - len(field.voxels) * 2 // 3, LEVEL_SHARE * settings.voxels)
         field = field.refined(depths, samples, int(room))
     return replace(recon, renderer=VoxelRenderer.of(field, camera, size))
+
+
+def _along_axes(recon: Reconstruction) -> Reconstruction:
+    """Cells hold a wall or a post more sharply, and in fewer of them, if it is not aslant."""
+    turn = SE2(np.zeros(1, complex), -np.array([common_direction(*recon.boundary_points())]))
+    return replace(recon, poses=turn.compose(recon.poses))
 
 
 def _first_field(recon: Reconstruction, settings: VoxelTraining, sky: int) -> Field:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from worldclone.models.devices import average_pool
 from worldclone.models.scene.overlay import masked
 from worldclone.models.scene.renderer import Preview
 from worldclone.models.scene.wall_renderer import WallPreview
@@ -23,7 +24,7 @@ from worldclone.survey.mapping.walls.geometry import (
     span_textures,
     walls_of,
 )
-from worldclone.survey.reconstruction import ERROR_ROWS, Reconstruction
+from worldclone.survey.reconstruction import ERROR_ROWS, SAMPLE_FRAMES, Reconstruction
 from worldclone.training.pose.walls.rounds import (
     Phase,
     SceneTraining,
@@ -37,15 +38,21 @@ IMPORTANCE = (0.5, 6.0)
 RESTARTS = 2
 FREE_ROUNDS = 3
 """Flat rounds in which each segment follows its own gradient. Later ones solve for all at once."""
+BLURRED_PIXELS = 4
+BEYOND_TEXTURES = 0.25
+"""If flat walls leave this share unexplained in so few pixels, the world is not made of walls.
+Mazes leave under a tenth, and furnished rooms a third or more."""
 
 
 def fit_scene(recon: Reconstruction, settings: SceneTraining, hopeless: float) -> None:
-    """It stops early if the first textures leave more than the `hopeless` share unexplained."""
+    """It stops early if the first textures leave more than the `hopeless` share unexplained, or if
+    the flat colours already foretell that."""
     known = recon.known
     for _ in range(RESTARTS + 1):
         registered = recon.registered.sum()
         align_axes(recon)
-        _fit_flat(recon, settings.flat, known)
+        if not _fit_flat(recon, settings.flat, known, hopeless < 1):
+            return
         # Outliers had stretched the map and its walls, so many of them call for a new start.
         if recon.registered.sum() > 0.98 * registered:
             break
@@ -65,7 +72,8 @@ def fit_textures(
             drop_outliers(recon)
 
 
-def _fit_flat(recon: Reconstruction, stage: Stage, known: bool) -> None:
+def _fit_flat(recon: Reconstruction, stage: Stage, known: bool, may_stop: bool) -> bool:
+    """Whether it went on to the end."""
     for index in range(stage.rounds):
         optimized = not known and index >= FREE_ROUNDS
         if optimized:
@@ -74,8 +82,20 @@ def _fit_flat(recon: Reconstruction, stage: Stage, known: bool) -> None:
             set_walls(walls_of(recon), walls_of(recon).walls.rings())
         # The walls must follow the optimised segments, and not pull them back.
         train_round(recon, stage, index, Phase.FLAT, not (known or optimized))
+        if may_stop and index + 1 == FREE_ROUNDS and _blurred_unexplained(recon) > BEYOND_TEXTURES:
+            return False
         if index and not known:
             drop_outliers(recon, _flat(recon, ERROR_ROWS))
+    return True
+
+
+def _blurred_unexplained(recon: Reconstruction) -> float:
+    """The flat walls' error in so few pixels that textures hardly show, over the mean frame's."""
+    preview, keyframes = _flat(recon, ERROR_ROWS), recon.keyframes(SAMPLE_FRAMES)
+    true = preview.of(recon.pictures_in(keyframes))
+    gaps = preview.draw(preview.tensor(recon.poses_in(keyframes))) - true
+    gaps, true = (average_pool(x, BLURRED_PIXELS, BLURRED_PIXELS) for x in (gaps, true))
+    return gaps.square().mean().item() / (true.var(0).mean().item() + 1e-9)
 
 
 def _flat(recon: Reconstruction, rows: int) -> Preview:
