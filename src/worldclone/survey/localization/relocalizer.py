@@ -36,7 +36,7 @@ SURE, FITTING = 1.8, 6.0
 SHARPNESS = 6
 """A place is less likely by this power of its error."""
 LAST_UPDATES = 8
-CONVERGED = 0.015
+CONVERGED = 0.003
 """After a move of fewer steps, another round of alignment would end at the same pose."""
 CLOSE_UP = 0.4
 """Up to this share of the usual depth, a wall is known by its pattern."""

@@ -69,7 +69,7 @@ def build_grid(levels: Sequence[Level]) -> Grid:
         slots[slots >= 0] += first_cell
         points = vertices(level.cells)
         corners = np.empty((len(level.cells), 4), np.int32)
-        _find_corners(level.cells, points, first_vertex, corners)
+        _find_corners(level.cells, points, int(first_vertex), corners)
         parts.append((low[None], np.array([box.shape]), box.ravel(), slots, corners))
         starts.append(starts[-1] + (box.size, len(corners), len(points)))
         rows += len(slots)
