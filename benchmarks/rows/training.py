@@ -47,7 +47,8 @@ def demo(given: Given) -> Prepare:
 
     def prepare(episodes: int) -> Work:
         sizes = {"episodes": episodes, "steps": STEPS, "held_out_episodes": 3, "held_out_steps": 80}
-        plan = Plan("maze3", SIDE_PIXELS, ("vae",), "tiny", film_steps=20, strip_steps=56, **sizes)
+        sizes |= {"film_steps": 20, "strip_steps": 56}
+        plan = Plan("maze3", SIDE_PIXELS, ("vae",), "tiny", step=0.25, **sizes)
         return Work(partial(worldclone.demo, given.new_folder(), plan), episodes * (STEPS + 1))
 
     return prepare

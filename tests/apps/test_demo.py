@@ -8,6 +8,7 @@ from worldclone.apps.demo import Plan
 SMALL = Plan(
     world="maze3",
     size=16,
+    step=0.25,
     methods=("vae",),
     preset="tiny",
     episodes=4,

@@ -20,7 +20,7 @@ def test_a_perfect_clone_is_faithful(toy, grade):
     assert notes["grade"] == "faithful"
     assert found["rollout_mse"] == found["reconstruction_mse"] == 0
     assert found["shuffled_mse"] > found["mean_frame_mse"] > 0.2
-    assert (found["windows"], held_out_rows(notes)["Faithful horizon"]) == (37, "≥ 136 steps")
+    assert (found["windows"], held_out_rows(notes)["Faithful horizon"]) == (18, "≥ 136 steps")
 
 
 @pytest.mark.parametrize(("steps", "expected"), [(28, "rough"), (0, "unusable")])

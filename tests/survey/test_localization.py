@@ -103,6 +103,16 @@ def test_frames_that_a_path_does_not_fit_are_placed_from_those_that_it_does():
     assert np.abs(SE2.from_array(repaired).position - true.position).max() < 0.1
 
 
+def test_polishing_finds_the_exact_pose_past_a_patch_that_is_drawn_wrong():
+    scene, true = room(0.2), np.array([3, 1.5, 0.6])
+    frames = scene.frames(torch.tensor(true[None]).float())
+    frames[:, 12:20, :8] = 255
+    cost = PhotometricCost(scene.preview(32, 32), frames, HERE, 1, 1e-4)
+    deltas = np.diag([0.1, 0.1, 0.02])
+    polished = cost.polish(true + np.array([0.3, -0.3, 0.2]) @ deltas, deltas)
+    assert np.abs((polished - true) @ np.linalg.inv(deltas)).max() < 0.03
+
+
 def test_a_close_up_is_placed_by_its_pattern():
     scene = room(0.3)
     templates = TemplateSearch(scene, scene.outline(), 0.5, 2)

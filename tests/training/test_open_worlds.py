@@ -15,15 +15,28 @@ def data(tmp_path_factory):
     )
 
 
-def oracle(data, folder, **voxels):
-    config = {"survey": {"flat": BRIEF, "textured": BRIEF, "voxels": {"above": 0.01} | voxels}}
+def oracle(data, folder, flat_rounds=1, **voxels):
+    walls = {"flat": BRIEF | {"rounds": flat_rounds}, "textured": BRIEF}
+    config = {"survey": walls | {"voxels": {"above": 0.01} | voxels}}
     train(data, folder, method="oracle", preset="tiny", config=config, check=False)
     return load(folder)
 
 
 @pytest.fixture(scope="module")
-def kept(data, tmp_path_factory):
-    return oracle(data, tmp_path_factory.mktemp("kept"))
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("kept")
+
+
+@pytest.fixture(scope="module")
+def kept(data, folder):
+    return oracle(data, folder, flat_rounds=4)
+
+
+def test_walls_that_cannot_draw_the_world_are_given_up_before_their_textures(kept, folder):
+    log = (folder / "log.jsonl").read_text()
+    assert "walls and camera 3/4" in log
+    assert "walls and camera 4/4" not in log
+    assert "textures" not in log
 
 
 def test_voxels_are_kept_only_if_they_beat_the_walls(data, kept, tmp_path):

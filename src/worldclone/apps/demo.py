@@ -1,4 +1,4 @@
-"""The whole path in one call: record a maze, train each method, compare them."""
+"""The whole path in one call: record a village, clone it, and set the two side by side."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -24,16 +24,20 @@ FILM, STRIP = "rollout.gif", "rollout.png"
 class Plan:
     """Sized for ten minutes on two cores."""
 
-    world: str = "maze9"
-    size: int = 32
-    methods: tuple[str, ...] = ("vae", "grwm", "survey")
+    world: str = "village"
+    size: int = 64
+    methods: tuple[str, ...] = ("survey",)
     preset: str = "demo"
-    episodes: int = 400
+    episodes: int = 160
     steps: int = 250
-    held_out_episodes: int = 20
-    held_out_steps: int = 600
+    held_out_episodes: int = 12
+    held_out_steps: int = 300
     film_steps: int = 200
-    strip_steps: int = 560
+    strip_steps: int = 70
+    windows: int = 48
+    probe_frames: int = 1500
+    step: float = 0.75
+    """Longer than the village's own, so that few walks cover it and cross each other."""
 
 
 def demo(out: PathLike = "demo", plan: Plan | None = None) -> dict[str, Any]:
@@ -48,9 +52,10 @@ def demo(out: PathLike = "demo", plan: Plan | None = None) -> dict[str, Any]:
         data: (plan.episodes, plan.steps),
         held_out: (plan.held_out_episodes, plan.held_out_steps),
     }
+    walker: dict[str, Any] = {"size": plan.size, "step": plan.step}
     for seed, (path, (episodes, steps)) in enumerate(walks.items()):
         if _missing(path / MANIFEST, f"Recording {episodes} episodes of {plan.world} in {path}"):
-            record(plan.world, path, episodes=episodes, steps=steps, size=plan.size, seed=seed)
+            record(plan.world, path, episodes=episodes, steps=steps, seed=seed, **walker)
     clones = [folder / method for method in plan.methods]
     for method, path in zip(plan.methods, clones, strict=True):
         if _missing(path / FILE_NAME, f"Training {method} in {path}"):
@@ -60,7 +65,9 @@ def demo(out: PathLike = "demo", plan: Plan | None = None) -> dict[str, Any]:
         if _missing(picture, f"Drawing {picture}"):
             rollout(clones, held_out, picture, steps=steps)
     progress.say(f"Evaluating for {folder / REPORT}")
-    return evaluate(clones, held_out, out=folder)
+    return evaluate(
+        clones, held_out, out=folder, windows=plan.windows, probe_frames=plan.probe_frames
+    )
 
 
 def _claim(folder: Path, plan: Plan) -> None:

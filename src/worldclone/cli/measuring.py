@@ -13,9 +13,9 @@ from worldclone.cli.options import DATA_HELP, Clones, Context, Device, Json
 def demo(
     out: Annotated[Path, Option(help="A new folder, or an earlier demo's.")] = Path("demo"),
 ) -> None:
-    """Record a maze, train three methods and compare them, in ten minutes on two cores."""
+    """Record a village, clone it and compare the two, in ten minutes on two cores."""
     output.show_results(worldclone.demo(out), out)
-    output.show_command("Walk through it", ["worldclone", "play", out / "survey", out / "grwm"])
+    output.show_command("Walk through it", ["worldclone", "play", out / "survey"])
 
 
 def evaluate(

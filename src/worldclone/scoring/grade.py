@@ -18,8 +18,6 @@ GRADES = FAITHFUL, ROUGH, UNUSABLE = "faithful", "rough", "unusable"
 """From the best to the worst."""
 CLEAR_GAIN = 0.85
 """A usable clone has less than this share of the mean frame's error, and of the shuffled one's."""
-WINDOWS_PER_HORIZON = 2
-"""So each held-out step is predicted about twice."""
 FEWEST_WINDOWS, MOST_WINDOWS = 8, 200
 QUICK_WINDOWS, LONG_ROLLOUTS = 24, 32
 RECONSTRUCTED_EVERY = 8
@@ -39,9 +37,7 @@ class Grader:
         self._held = HeldOut(gather(walks), [(walks[0].frames.shape[1], walks[0].frames.shape[2])])
         self.protocol = fit_protocol(self._held.lengths.tolist())
         steps = int((self._held.lengths - 1).sum())
-        count = np.clip(
-            WINDOWS_PER_HORIZON * steps // self.protocol.horizon, FEWEST_WINDOWS, MOST_WINDOWS
-        )
+        count = np.clip(steps // self.protocol.horizon, FEWEST_WINDOWS, MOST_WINDOWS)
         self._windows = self._held.windows(int(count), *self.protocol, seed=0)
 
     def quick(self, clone: Clone) -> dict[str, float]:

@@ -36,8 +36,8 @@ SURE, FITTING = 1.8, 6.0
 SHARPNESS = 6
 """A place is less likely by this power of its error."""
 LAST_UPDATES = 8
-CONVERGED = 0.003
-"""After a move of fewer steps, another round of alignment would end at the same pose."""
+CONVERGED = 0.15
+"""After a move of fewer steps, the pose is near enough to be polished."""
 CLOSE_UP = 0.4
 """Up to this share of the usual depth, a wall is known by its pattern."""
 CLOSE_UP_SPAN = 12
@@ -113,7 +113,8 @@ class Relocalizer:
             before, best = best, pool.cost(FINAL).align(best, LAST_UPDATES)
             if self.scales.gaps(best.table, before.table).item() < CONVERGED:
                 break
-        starts = SE2.from_array(np.concatenate([best.table, found.table[1:]]))
+        exact = pool.cost(FINAL).polish(best.table[0], best.deltas[0]) if rounds else best.table
+        starts = SE2.from_array(np.vstack([exact, found.table[1:]]))
         return starts.compose(middle.inverse()), confidence(found.errors, best.errors[0] / usual)
 
     def find_aliases(self, frames: Tensor, poses: SE2) -> SE2:

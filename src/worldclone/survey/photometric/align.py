@@ -19,6 +19,8 @@ SETTLED = 0.0005
 """A move in steps that ends the updates."""
 SECANT_RANGE = (0.2, 2)
 """The least and the greatest factor of one update."""
+POLISHING_WIDTH, POLISHING_UPDATES = 0.4, 3
+"""The first is in deltas."""
 PATCH = 4
 """In pixels."""
 PATCH_FLOOR = 0.2
@@ -43,6 +45,12 @@ class Hypotheses(NamedTuple):
 
 def _descent(weighted: Tensor, residuals: Tensor) -> Floats:
     return -_array((weighted @ residuals[..., None]).sum(1))
+
+
+def _damped(normal: Floats) -> Floats:
+    """(..., 3, 3), made invertible."""
+    size = np.trace(normal, axis1=-2, axis2=-1)[..., None, None]
+    return normal + (1e-4 * size + 1e-9) * np.eye(3)
 
 
 def _array(values: Tensor) -> Floats:
@@ -86,8 +94,7 @@ class PhotometricCost:
         tables, errors = [table], [self._misfit(drawn[:, 0])]
         residual, jacobian, weighted = linearize(drawn[:, 1:])
         normal, descent = _array((weighted @ jacobian.mT).sum(1)), _descent(weighted, residual)
-        normal += (1e-4 * np.trace(normal, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(3)
-        hessian = normal
+        hessian = normal = _damped(normal)
         for update in range(updates):
             move = np.linalg.solve(hessian, descent)
             move /= (np.linalg.norm(move, axis=1, keepdims=True) / LONGEST_MOVE).clip(min=1)
@@ -110,6 +117,28 @@ class PhotometricCost:
         deltas = np.sqrt(DELTA_EFFECT / strengths).clip(0.15, 3)[..., None] * (axes.mT @ deltas)
         best = np.argmin(errors, 0), np.arange(len(table))
         return Hypotheses(np.array(tables)[best], deltas, np.array(errors)[best])
+
+    def polish(self, start: Floats, deltas: Floats) -> Floats:
+        """A start (3,) that `align` has settled, and its deltas (3, 3) → a more exact one.
+
+        A wide stencil is biased where the picture bends. This one is narrow and central, and each
+        patch counts by how well it is drawn. Only for a cost without blur.
+        """
+        deltas, shape = POLISHING_WIDTH * deltas, (-1, *self.target.shape[1:])
+        ahead, behind = self._residuals(start + np.stack([deltas, -deltas]) / 2).flatten(2)
+        jacobian = ahead - behind
+        changes = jacobian.square().mean(0)
+        for _ in range(POLISHING_UPDATES):
+            residuals = self._residuals(start).flatten()
+            squares = (residuals.square() + changes).view(shape).mean(1, keepdim=True)
+            patches = F.interpolate(F.avg_pool2d(squares, PATCH, ceil_mode=True), shape[2:])
+            weights = 1 / (patches + self.floor * PATCH_FLOOR)
+            weighted = jacobian * weights.expand(shape).flatten()
+            move = np.linalg.solve(
+                _damped(_array(weighted @ jacobian.T)), -_array(weighted @ residuals)
+            )
+            start = start + move / max(1, np.linalg.norm(move) / LONGEST_MOVE) @ deltas
+        return start
 
     def _residuals(self, starts: Floats) -> Tensor:
         """(..., 3) → drawn less true, (..., frames, values)."""

@@ -58,6 +58,10 @@ class Field:
     def atlas(self) -> Atlas:
         return build_atlas(self.grid, self.voxels)
 
+    def drop_atlas(self) -> None:
+        """Frees its memory, until the next drawing."""
+        vars(self).pop("atlas", None)
+
     def scaled(self, factor: float) -> "Field":
         return Field([x._replace(cell=x.cell * factor) for x in self.levels], self.voxels)
 

@@ -77,6 +77,7 @@ def _round(recon: Reconstruction, settings: VoxelTraining, index: int) -> Recons
         if not recon.known and index in OUTLIER_ROUNDS:
             drop_outliers(recon, recon.preview(OUTLIER_ROWS))
         field, camera, depth = renderer.field(), renderer.camera, recon.depth()
+        field.drop_atlas()
     last = index + 1 == settings.rounds
     recon = replace(recon, renderer=None)
     recon, field, depths = train_round(recon, field, camera, settings, index, last, depth)
