@@ -225,7 +225,18 @@ class Graph(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.operations = []
+        self.operations, self.overwritten = [], []
+
+    def __enter__(self):
+        self.random = torch.get_rng_state()
+        return super().__enter__()
+
+    def __exit__(self, *error):
+        """Recording does none of the work."""
+        super().__exit__(*error)
+        torch.set_rng_state(self.random)
+        for tensor, before in reversed(self.overwritten):
+            tensor.data.copy_(before)
 
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
         waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*function.tags}
@@ -233,6 +244,8 @@ class Graph(TorchDispatchMode):
             waits = any(index.dtype == torch.bool for index in arguments[1] if index is not None)
         if waits or function is aten.lift_fresh.default:
             raise RuntimeError(f"{function} needs the host, so it cannot be recorded")
+        if function._schema.is_mutable and torch.Tag.inplace_view not in function.tags:
+            self.overwritten += [(tensor, tensor.clone()) for tensor in tree_leaves(arguments[0])]
         result = function(*arguments, **options or {})
         self.operations.append((function, arguments, options or {}, result))
         return result
@@ -250,18 +263,15 @@ class Graph(TorchDispatchMode):
 
 @pytest.fixture
 def simulated_graphs(monkeypatch):
-    def capture(*arguments, **options):
-        with torch.random.fork_rng([]):  # its trial passes would shift the random numbers
-            return make_graphed_callables(*arguments, **options)
-
-    make_graphed_callables = torch.cuda.make_graphed_callables
     stand_ins = {
         "CUDAGraph": Graph,
-        "graph": lambda graph, pool=None: graph,
+        "graph": lambda graph, **options: graph,
         "Stream": object,
         "stream": nullcontext,
         "synchronize": lambda: None,
-        "make_graphed_callables": capture,
+        "device": nullcontext,
+        "get_rng_state": lambda device: None,
+        "set_rng_state": lambda state, device: None,
     }
     for name, stand_in in stand_ins.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
@@ -274,13 +284,21 @@ def simulated_graphs(monkeypatch):
 @pytest.mark.skipif(torch.accelerator.is_available(), reason="benchmarks/gpu.py checks real graphs")
 @pytest.mark.usefixtures("simulated_graphs")
 @pytest.mark.parametrize(("method", "dynamics"), [("grwm", "vd"), ("vae", "direct")])
-def test_graphs_train_and_roll_out_as_eager_code_does(toy, tmp_path, method, dynamics):
+def test_graphs_train_and_roll_out_as_eager_code_does(toy, tmp_path, monkeypatch, method, dynamics):
     data = toy.recording([20, 30])
     options = {"method": method, "dynamics": dynamics, "preset": "tiny", "check": False}
-    config = {stage: table | {"launch": "graph"} for stage, table in SHORT.items()}
-    eager = worldclone.train(data, tmp_path / "eager", config=SHORT, **options)
-    graphed = worldclone.train(data, tmp_path / "graphed", config=config, **options)
-    assert Graph.replays == 2 * 2 * 2  # stages, steps, and both passes
+
+    def train(launch):
+        config = {stage: {"schedule": {"steps": 9}, "launch": launch} for stage in SHORT}
+        return worldclone.train(data, tmp_path / launch, config=config, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(graphs, "GRAPH_DEVICES", set())
+        eager = train("eager")
+    graphed = train("graph")
+    # Each stage has both passes of 9 steps. The optimiser has two graphs, each with a warm-up.
+    trained = 2 * (2 * 9 + 9 - 2 * graphs.WARM_UP_CALLS)
+    assert Graph.replays == trained
     for part in ("codec", "dynamics"):
         torch.testing.assert_close(*(getattr(c, part).state_dict() for c in (graphed, eager)))
 
@@ -289,4 +307,4 @@ def test_graphs_train_and_roll_out_as_eager_code_does(toy, tmp_path, method, dyn
         actions = np.tile(data[0].actions[:5], (walkers, 1))
         ours, expected = (c.run(c.spawn(walkers), actions)[0] for c in (graphed, eager))
         np.testing.assert_allclose(ours, expected, atol=1e-5)
-    assert Graph.replays == 8 + 2 * 5
+    assert Graph.replays == trained + 2 * (5 - graphs.WARM_UP_CALLS)

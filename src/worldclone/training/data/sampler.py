@@ -82,7 +82,10 @@ class Clips:
         sizes = self._sizes[chosen, None]
         times = self._random.integers(np.maximum(sizes - length, 0) + 1) + np.arange(length)
         places = (self._places[chosen, None] + np.minimum(times, sizes - 1)) % len(self._values)
-        rows, valid = (torch.from_numpy(a).to(self._values.device) for a in (places, times < sizes))
+        rows, valid = (
+            torch.from_numpy(array).to(self._values.device, non_blocking=True)
+            for array in (places, times < sizes)
+        )
         return Batch(_take(self._values, rows), _take(self._actions, rows[:, :-1]), valid)
 
     def state(self) -> dict[str, Any]:

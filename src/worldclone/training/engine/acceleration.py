@@ -12,7 +12,7 @@ from worldclone.training.engine.loop import Schedule, mixed_precision
 T = TypeVar("T")
 
 Launch = Literal["eager", "graph", "compile"]
-"""One by one, as a CUDA graph (one by one on other devices), or through `torch.compile`."""
+"""One by one; as a CUDA graph, where there is CUDA; or fused by `torch.compile` before that."""
 
 
 def launched(
@@ -29,7 +29,7 @@ def launched(
         with mixed_precision(schedule, device):
             return inner(*batch)
 
-    return _graphed(run, model) if launch == "graph" and device.type in GRAPH_DEVICES else run
+    return _graphed(run, model) if launch != "eager" and device.type in GRAPH_DEVICES else run
 
 
 def _graphed(run: Callable[..., T], model: nn.Module) -> Callable[..., T]:
@@ -43,7 +43,10 @@ def _graphed(run: Callable[..., T], model: nn.Module) -> Callable[..., T]:
         if not captured:
             # It swaps `holder.forward` for the graph, and keeps the samples as its input buffers.
             samples = tuple(tensor.clone() for tensor in batch)
-            torch.cuda.make_graphed_callables(holder, samples, allow_unused_input=True)
+            # Its trial passes must not use up random numbers: a resumed run repeats them.
+            device = samples[0].device
+            with torch.cuda.device(device), torch.random.fork_rng([device]):
+                torch.cuda.make_graphed_callables(holder, samples, allow_unused_input=True)
             captured = True
         return holder(*batch)
 

@@ -145,7 +145,7 @@ class _TrainState:
         self.optimiser.zero_grad()
         terms["loss"].backward()
         figures = torch.stack([term.detach().float() for term in terms.values()])
-        figures = torch.cat([figures, figures.new_tensor(wishes)])
+        figures = torch.cat([figures, torch.tensor(wishes).to(figures, non_blocking=True)])
         figures = self.ranks.average(self.parameters, figures)
         limit = self.schedule.max_gradient_norm
         norm = nn.utils.clip_grad_norm_(self.parameters, limit)
