@@ -3,6 +3,7 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
@@ -10,6 +11,7 @@ from worldclone.models.actions import ActionSpace, action_embedding, pad_steps
 from worldclone.models.attention import Block, LagBias, TransformerShape, causal_lags
 from worldclone.models.cnn import CnnShape, FrameDecoder, FrameEncoder
 from worldclone.models.parts import Codec, Config
+from worldclone.models.strips import StripDecoder, StripEncoder, StripShape
 
 # These bound the memory of encoding and decoding, whatever the number of frames.
 CHUNK_VALUES = 1 << 22
@@ -32,7 +34,8 @@ class AutoencoderSpec(Config):
     actions: ActionSpace
     latent: PositiveInt
     features: PositiveInt
-    cnn: CnnShape
+    cnn: CnnShape | StripShape
+    """The per-frame networks."""
     temporal: TemporalShape | None
     """None for the per-frame VAE."""
 
@@ -73,13 +76,20 @@ class Autoencoder(Codec):
 
     def __init__(self, spec: AutoencoderSpec) -> None:
         super().__init__(spec)
-        self.encoder = FrameEncoder(spec.cnn, spec.size, spec.features)
-        shape = spec.temporal
+        cnn, shape = spec.cnn, spec.temporal
+        self.encoder: nn.Module
+        self.decoder: nn.Module
+        if isinstance(cnn, StripShape):
+            self.encoder = StripEncoder(cnn, spec.size, spec.features)
+            self.decoder = StripDecoder(cnn, spec.size, spec.latent)
+            activations = cnn.drawn * cnn.basis
+        else:
+            self.encoder = FrameEncoder(cnn, spec.size, spec.features)
+            self.decoder = FrameDecoder(cnn, spec.size, spec.latent)
+            activations = cnn.channels[0] * cnn.grid**2
         self.temporal = TemporalEncoder(shape, spec.features, spec.actions) if shape else None
         self.head = nn.Linear(shape.width if shape else spec.features, 2 * spec.latent)
-        self.decoder = FrameDecoder(spec.cnn, spec.size, spec.latent)
-        values = 3 * math.prod(spec.size) + spec.cnn.channels[0] * spec.cnn.grid**2
-        self.chunk = max(1, CHUNK_VALUES // values)
+        self.chunk = max(1, CHUNK_VALUES // (3 * math.prod(spec.size) + activations))
 
     def posterior(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """uint8 (B, L, H, W, 3), (B, L-1) → the mean and the log-variance, each (B, L, D)."""
@@ -89,6 +99,8 @@ class Autoencoder(Codec):
         features = torch.cat([self.encoder(part) for part in parts]).unflatten(0, frames.shape[:2])
         if self.temporal is not None:
             features = self.temporal(features, actions)
+        if isinstance(self.spec.cnn, StripShape):  # whose features are a residual stream
+            features = F.layer_norm(features, features.shape[-1:])
         mean, log_variance = self.head(features).float().chunk(2, -1)
         return mean, (log_variance + INITIAL_LOG_VARIANCE).clamp(*LOG_VARIANCE_RANGE)
 

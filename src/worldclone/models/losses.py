@@ -1,7 +1,11 @@
 """The terms of the paper's objective (section 5.2), under the paper's names."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
+
+Norm = Literal["l1", "l2"]
 
 # Keeps the gradient of a distance finite where two frames are the same.
 MIN_SQUARED_DISTANCE = 1e-6
@@ -10,6 +14,14 @@ MIN_SQUARED_DISTANCE = 1e-6
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     """The mean where `mask` holds; 0 if it holds nowhere."""
     return (values * mask).sum() / mask.sum().clamp(min=1)
+
+
+def reconstruction(drawn: Tensor, true: Tensor, norm: Norm) -> Tensor:
+    """(N, ...), (N, ...) → the mean absolute error, or the mean of each frame's RMS error."""
+    errors = (drawn - true).flatten(1)
+    if norm == "l1":
+        return errors.abs().mean()
+    return errors.norm(dim=1).mean() / errors.shape[1] ** 0.5
 
 
 def kl(mean: Tensor, log_variance: Tensor) -> Tensor:

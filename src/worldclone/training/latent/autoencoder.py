@@ -13,6 +13,7 @@ from worldclone.models import losses
 from worldclone.models.autoencoder import Autoencoder, AutoencoderSpec, TemporalShape
 from worldclone.models.cnn import CnnShape, to_unit
 from worldclone.models.parts import Config
+from worldclone.models.strips import StripShape
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.data.sampler import POOL_BYTES, Batch, Clips, Trajectory
 from worldclone.training.engine.acceleration import Launch, launched
@@ -28,10 +29,15 @@ class AutoencoderSettings(Config):
 
     latent: PositiveInt
     features: PositiveInt
-    """The numbers that the CNN gives for a frame."""
+    """The numbers that the per-frame encoder gives."""
+    # The defaults are those of clone formats 1 and 2, whose autoencoders can be reused.
+    network: Literal["strips", "cnn"] = "cnn"
+    """Which of the next two shapes is built."""
+    strips: StripShape | None = None
     cnn: CnnShape
+    norm: losses.Norm = "l1"
     reconstruction: PositiveFloat
-    """The weight of the mean absolute error, on pixels in [-1, 1]."""
+    """The weight of the error in that norm, on pixels in [-1, 1]."""
     kl: NonNegativeFloat
     schedule: Schedule
     launch: Launch = "eager"
@@ -139,7 +145,7 @@ def _build(
         actions=dataset.action_space,
         latent=shared.latent,
         features=shared.features,
-        cnn=shared.cnn,
+        cnn=shared.strips if shared.network == "strips" and shared.strips else shared.cnn,
         temporal=temporal,
     )
     return Autoencoder(spec)
@@ -168,7 +174,7 @@ def _vae_terms(
 ) -> dict[str, Tensor]:
     """uint8 (N, H, W, 3), (N, D), (N, D) → the `loss` L_recon + β L_KL, and its two terms."""
     sample = mean + torch.randn_like(mean) * (log_variance / 2).exp()
-    reconstruction = F.l1_loss(model.decoder(sample), to_unit(frames))
+    reconstruction = losses.reconstruction(model.decoder(sample), to_unit(frames), shared.norm)
     kl = losses.kl(mean, log_variance)
     loss = shared.reconstruction * reconstruction + shared.kl * kl
     return {"loss": loss, "reconstruction": reconstruction.detach(), "kl": kl.detach()}
