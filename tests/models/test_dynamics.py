@@ -5,7 +5,12 @@ import torch
 import torch.nn.functional as F
 
 from worldclone.models import noise
-from worldclone.models.diffusion import VARIANTS, DiffusionDynamics, DiffusionSpec
+from worldclone.models.diffusion import (
+    INITIAL_LOG_SPREAD,
+    VARIANTS,
+    DiffusionDynamics,
+    DiffusionSpec,
+)
 from worldclone.models.direct import DirectDynamics, DirectSpec
 from worldclone.training.settings import load_settings
 
@@ -56,10 +61,12 @@ def uncached_sample(model, latents, actions, draws):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize(
-    ("context", "window", "residual"), [(1, 4, True), (12, 3, False), (2, 1, True)]
+    ("context", "window", "residual", "prediction"),
+    [(1, 4, True, "v"), (12, 3, False, "v"), (2, 1, True, "gaussian"), (5, 3, True, "gaussian")],
 )
-def test_cached_sampling_equals_uncached(variant, context, window, residual):
-    model, (latents, actions) = build(variant, window, residual=residual), walk(context + 6)
+def test_cached_sampling_equals_uncached(variant, context, window, residual, prediction):
+    model = build(variant, window, residual=residual, prediction=prediction)
+    latents, actions = walk(context + 6)
     latents = latents[:, :context]
     state = model.start(latents, actions[:, : context - 1], seed=1)
     for time in range(context, context + 6):
@@ -95,7 +102,7 @@ def test_a_target_sees_neither_its_own_context_copy_nor_other_targets():
 
 
 def test_without_the_residual_the_network_predicts_v():
-    model, (context, actions) = build("df", residual=False), walk(5)
+    model, (context, actions) = build("df", residual=False, prediction="v"), walk(5)
     model.head.weight.zero_()
     noisy, levels = torch.randn(2, 4, LATENT), torch.randint(1000, (2, 4))
     estimate = model.denoise(context[:, :4], levels, actions[:, :-1], noisy, levels, actions)
@@ -104,12 +111,28 @@ def test_without_the_residual_the_network_predicts_v():
     torch.testing.assert_close(estimate, expected, atol=1e-4, rtol=0)
 
 
+def test_a_gaussian_prediction_is_weighed_against_the_noisy_target_by_their_precisions():
+    model, (context, actions) = build("df", residual=False, prediction="gaussian"), walk(5)
+    model.head.weight.zero_()
+    noisy, levels = torch.randn(2, 4, LATENT), torch.randint(999, (2, 4))
+    estimate = model.denoise(context[:, :4], levels, actions[:, :-1], noisy, levels, actions)
+    mean, log_spread = model.head.bias.split(LATENT)
+    kept = ALPHA_BAR[levels, None]
+    own, seen = (-2 * (log_spread + INITIAL_LOG_SPREAD)).exp(), kept / (1 - kept)
+    expected = (own * mean + seen * noisy / kept.sqrt()) / (own + seen)
+    torch.testing.assert_close(estimate, expected, atol=1e-3, rtol=0)
+
+
 def test_each_variant_noises_the_context_in_its_own_way():
     torch.manual_seed(0)
     drawn, settings = torch.randint(1, 1000, (200, 10)), load_settings("paper").diffusion
     context, targets = VARIANTS["df"](drawn, settings)
     assert torch.equal(targets, drawn)
     assert context.float().std(1).mean() == pytest.approx(1000 / 12**0.5, rel=0.1)
+    skewed = settings.model_copy(update={"context_level": 200, "context_skew": 3})
+    context, _ = VARIANTS["df"](drawn, skewed)
+    assert context.min() == 200
+    assert context.float().median() == pytest.approx(200 + 800 * 0.5**3, rel=0.1)
     context, targets = VARIANTS["sd"](drawn, settings)
     assert torch.equal(targets, drawn)
     assert not context.any()

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from worldclone.models.actions import ActionSpace, action_embedding, unknown_action
@@ -13,17 +13,46 @@ from worldclone.models.parts import Config, Dynamics, State
 
 # A latent dimension that never varies must not be divided by zero.
 MIN_SPREAD = 1e-4
+HIGHEST_FREQUENCY = 32.0
+"""Radians for each standard deviation of a latent. The lowest is 1."""
 
 
 class BackboneShape(TransformerShape):
     condition: PositiveInt
     """The width of the action and noise-level embeddings."""
+    fourier: NonNegativeInt = 0
+    """The Fourier features of each latent."""
 
 
 class BackboneSpec(Config):
     shape: BackboneShape
     latent: PositiveInt
     actions: ActionSpace
+
+
+class FourierFeatures(nn.Module):
+    """Sines along random pairs of a latent's dimensions (Tancik et al., 2020), as a token's share.
+
+    With them a small network can tell near latents apart, such as a free step from a blocked one.
+    """
+
+    pairs: Tensor
+    frequencies: Tensor
+    phases: Tensor
+
+    def __init__(self, latent: int, count: int, width: int) -> None:
+        super().__init__()
+        directions = F.normalize(torch.randn(2, count), dim=0)
+        self.register_buffer("pairs", torch.randint(latent, (2 * count,)))
+        self.register_buffer("frequencies", directions * HIGHEST_FREQUENCY ** torch.rand(count))
+        self.register_buffer("phases", 2 * torch.pi * torch.rand(count))
+        self.embed = zeroed(nn.Linear(count, width, bias=False))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """(..., D or more), with the latent first → (..., width)."""
+        # No matrix product: mixed precision would round the angles.
+        chosen = inputs.index_select(-1, self.pairs).unflatten(-1, (2, -1))
+        return self.embed(((chosen * self.frequencies).sum(-2) + self.phases).sin())
 
 
 class LatentDynamics(Dynamics):
@@ -37,7 +66,7 @@ class LatentDynamics(Dynamics):
     spread: Tensor
     stride: Tensor
 
-    def __init__(self, spec: BackboneSpec, inputs: int) -> None:
+    def __init__(self, spec: BackboneSpec, inputs: int, outputs: int) -> None:
         super().__init__(spec)
         shape = spec.shape
         self.embed = nn.Linear(inputs, shape.width)
@@ -47,7 +76,10 @@ class LatentDynamics(Dynamics):
         nn.init.ones_(self.modulate.bias[shape.width :])
         self.bias = LagBias(shape)
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.layers))
-        self.head = zeroed(nn.Linear(shape.width, spec.latent))
+        self.head = zeroed(nn.Linear(shape.width, outputs))
+        self.fourier = (
+            FourierFeatures(spec.latent, shape.fourier, shape.width) if shape.fourier else None
+        )
         self.register_buffer("mean", torch.zeros(spec.latent))
         self.register_buffer("spread", torch.ones(spec.latent))
         self.register_buffer("stride", torch.ones(spec.latent))
@@ -77,12 +109,14 @@ class LatentDynamics(Dynamics):
         cache: Tensor | None = None,
         skip: int = 0,
     ) -> tuple[Tensor, list[Tensor]]:
-        """(B, Q, inputs) → outputs (B, Q - skip, D), and each layer's keys and values.
+        """(B, Q, inputs) → (B, Q - skip, outputs), and each layer's keys and values.
 
         `modulation` (B, Q, ·) comes from `self.modulate`, and `bias` from `self.bias`.
         """
         shift, *gains = modulation.split(self.spec.shape.width, -1)
         tokens = self.embed(inputs) + shift
+        if self.fourier is not None:
+            tokens = tokens + self.fourier(inputs)
         pasts = [None] * len(self.blocks) if cache is None else cache.unbind(1)
         layers = []
         for index, (block, past) in enumerate(zip(self.blocks, pasts, strict=True)):
@@ -93,7 +127,7 @@ class LatentDynamics(Dynamics):
         return self.head(F.layer_norm(tokens, tokens.shape[-1:])).float(), layers
 
     def read(self, inputs: Tensor, modulation: Tensor) -> tuple[Tensor, State]:
-        """A context (B, C, inputs) in one pass → outputs (B, C, D), and the cache.
+        """A context (B, C, inputs) in one pass → (B, C, outputs), and the cache.
 
         The last token stays out of the cache: the first step writes it.
         """

@@ -5,7 +5,7 @@ Training holds both copies of a clip in one pass, so that every frame is a targe
 """
 
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -27,6 +27,8 @@ from worldclone.models.losses import masked_mean
 from worldclone.models.parts import Config, State
 
 LEVEL_FREQUENCIES = 8
+# The logarithm of the network's own spread over the prior's: where it starts, and its bounds.
+INITIAL_LOG_SPREAD, LOG_SPREAD_RANGE = -1.0, (-8.0, 2.0)
 
 
 class DiffusionSettings(Config):
@@ -35,7 +37,9 @@ class DiffusionSettings(Config):
     snr_clip: PositiveFloat
     snr_decay: float = Field(ge=0, le=1)
     residual: bool
-    """Predict v for the change since the frame before, not for the latent itself."""
+    """Predict the change since the frame before, not the latent itself."""
+    prediction: Literal["v", "gaussian"] = "v"
+    """What the network gives: the paper's v, or a mean and a spread for the clean latent."""
     pure_noise_share: float = Field(ge=0, le=1)
     """Targets that are moved to the last level, where only the context tells the answer."""
     sampling_steps: PositiveInt
@@ -43,6 +47,8 @@ class DiffusionSettings(Config):
     """The scale of the noise that sampling starts from."""
     context_level: NonNegativeInt
     """`df` only: the context's lowest level in training, and its label while sampling."""
+    context_skew: float = Field(default=1, ge=1)
+    """`df` only: the power of the uniform draw behind a context's level. More favours low ones."""
     guidance: NonNegativeFloat
     """`vd` only: w in unguided + w × (guided − unguided)."""
     guidance_level: NonNegativeInt
@@ -64,7 +70,9 @@ class DiffusionSpec(BackboneSpec):
 
 def diffusion_forcing(targets: Tensor, settings: DiffusionSettings) -> tuple[Tensor, Tensor]:
     """Every frame has a level of its own."""
-    return torch.randint_like(targets, settings.context_level, settings.levels), targets
+    shares = torch.rand_like(targets, dtype=torch.float32) ** settings.context_skew
+    above = (shares * (settings.levels - settings.context_level)).long()
+    return (settings.context_level + above).clamp(max=settings.levels - 1), targets
 
 
 def standard_diffusion(targets: Tensor, settings: DiffusionSettings) -> tuple[Tensor, Tensor]:
@@ -87,6 +95,29 @@ VARIANTS: dict[str, Callable[[Tensor, DiffusionSettings], tuple[Tensor, Tensor]]
 }
 
 
+class _Target(NamedTuple):
+    """noisy = signal × clean + noise × ε, and a Gaussian belief about the clean latent."""
+
+    mean: Tensor
+    spread: Tensor
+    noisy: Tensor
+    signal: Tensor
+    noise: Tensor
+    scale: Tensor
+    """One over the spread of `noisy`, which gives the network unit inputs (Karras et al., 2022)."""
+
+    @classmethod
+    def of(cls, mean: Tensor, spread: Tensor, noisy: Tensor, signal: Tensor, noise: Tensor) -> Self:
+        return cls(mean, spread, noisy, signal, noise, ((signal * spread) ** 2 + noise**2).rsqrt())
+
+    def token(self) -> Tensor:
+        return _token(self.mean, (self.noisy - self.signal * self.mean) * self.scale)
+
+    def posterior_mean(self) -> Tensor:
+        trust = self.signal * (self.spread * self.scale) ** 2
+        return self.mean + trust * (self.noisy - self.signal * self.mean)
+
+
 class DiffusionDynamics(LatentDynamics):
     """Token t holds latent t, its noise level and the action that led into it."""
 
@@ -99,7 +130,8 @@ class DiffusionDynamics(LatentDynamics):
     visited: Tensor
 
     def __init__(self, spec: DiffusionSpec) -> None:
-        super().__init__(spec, 2 * spec.latent)
+        gaussian = spec.diffusion.prediction == "gaussian"
+        super().__init__(spec, 2 * spec.latent, spec.latent + gaussian)
         self.settings = settings = spec.diffusion
         self.level = nn.Linear(2 * LEVEL_FREQUENCIES, spec.shape.condition)
         self.guided = spec.variant == "vd"
@@ -133,8 +165,13 @@ class DiffusionDynamics(LatentDynamics):
             context[:, :-1], context_levels[:, :-1], actions[:, :-1],
             noisy[:, 1:], levels[:, 1:], asked,
         )  # fmt: skip
+        misses = estimate - clean[:, 1:]
+        if settings.prediction == "gaussian":
+            # Distances, not their squares: a few steps that cannot be foretold would blur the rest.
+            _, spread = self._prior(context[:, :-1], context_levels[:, :-1])
+            return masked_mean(misses.norm(dim=-1) / spread.norm(dim=-1), valid[:, 1:])
         # v = (signal × noisy − clean) / noise, so this is the error in v.
-        errors = ((estimate - clean[:, 1:]) / self.noise[levels[:, 1:]]).square().mean(-1)
+        errors = (misses / self.noise[levels[:, 1:]]).square().mean(-1)
         snr = (self.signal / self.noise).square()[:, 0]
         weights = noise.fused_min_snr(
             snr[levels], snr[context_levels], settings.snr_clip, settings.snr_decay
@@ -156,16 +193,15 @@ class DiffusionDynamics(LatentDynamics):
         """
         length = context.shape[1]
         prior, spread = self._prior(context, context_levels)
-        scale, keep, gain = self._preconditioning(spread, levels)
-        surprise = noisy - self.signal[levels] * prior
-        inputs = torch.cat([_token(context), _token(prior, surprise * scale)], 1)
+        target = _Target.of(prior, spread, noisy, self.signal[levels], self.noise[levels])
+        inputs = torch.cat([_token(context), target.token()], 1)
         modulation = self._modulation(
             torch.cat([context_levels, levels], 1), torch.cat([self._into(between), asked], 1)
         )
         times = torch.arange(length, device=context.device)
         bias = self.bias(_lags(times, times + 1))
         outputs, _ = self.transform(inputs, modulation, bias, skip=length)
-        return prior + keep * surprise - gain * outputs
+        return self._estimate(target, outputs)
 
     def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
         latents, actions = self.recent(latents, actions)
@@ -181,7 +217,6 @@ class DiffusionDynamics(LatentDynamics):
         context = self._as_context(state["latent"])[:, None]
         label = self.visited.new_full(context.shape[:2], self.context_level)
         prior, spread = self._prior(context, label)
-        scales, keeps, gains = self._preconditioning(spread, self.visited[:, None, None])
         signals, noises = self.signal[self.visited], self.noise[self.visited]
         # Guidance denoises a second copy of the target, whose action is unknown.
         asked = pad_steps(action[:, None], 0, int(self.guided), self.unknown_action)
@@ -193,8 +228,8 @@ class DiffusionDynamics(LatentDynamics):
         noisy = self.settings.temperature * draws[:, None]
 
         for index, guidance in enumerate(self.guidances):
-            surprise = noisy - signals[index] * prior
-            inputs = _token(prior, surprise * scales[index]).expand(-1, asked.shape[1], -1)
+            target = _Target.of(prior, spread, noisy, signals[index], noises[index])
+            inputs = target.token().expand(-1, asked.shape[1], -1)
             if index == 0:
                 written = self._modulation(label, state["action"][:, None])
                 outputs, layers = self.transform(
@@ -207,9 +242,9 @@ class DiffusionDynamics(LatentDynamics):
                 memory, bias = self.remember(layers, state["vacant"]), bias[..., 1:, 1:]
             else:
                 outputs, _ = self.transform(inputs, modulations[index], bias, memory["cache"])
+            estimate = self._estimate(target, outputs)
             if self.guided:
-                outputs = outputs[:, 1:].lerp(outputs[:, :1], guidance)
-            estimate = prior + keeps[index] * surprise - gains[index] * outputs
+                estimate = estimate[:, 1:].lerp(estimate[:, :1], guidance)
             if index + 1 < len(self.visited):
                 epsilon = (noisy - signals[index] * estimate) / noises[index]
                 noisy = signals[index + 1] * estimate + noises[index + 1] * epsilon
@@ -237,14 +272,15 @@ class DiffusionDynamics(LatentDynamics):
         signal = self.signal[levels]
         return signal * context, ((signal * self.stride) ** 2 + self.noise[levels] ** 2).sqrt()
 
-    def _preconditioning(self, spread: Tensor, levels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Factors that give the network unit inputs and outputs (Karras et al., 2022).
-
-        For a standard normal prior they are 1, signal and noise: the output is then plain v.
-        """
-        signal, noise = self.signal[levels], self.noise[levels]
-        scale = ((signal * spread) ** 2 + noise**2).rsqrt()
-        return scale, signal * (spread * scale) ** 2, noise * spread * scale
+    def _estimate(self, target: _Target, outputs: Tensor) -> Tensor:
+        """The clean latent. For a standard normal prior, the first form takes plain v."""
+        prior, spread, noisy, signal, noise, _ = target
+        if self.settings.prediction == "v":
+            return target.posterior_mean() - noise * spread * target.scale * outputs
+        # The mean is the same function at every level, so later passes do not undo the first.
+        change, log_spread = outputs.split(self.spec.latent, -1)
+        own = spread * (log_spread + INITIAL_LOG_SPREAD).clamp(*LOG_SPREAD_RANGE).exp()
+        return _Target.of(prior + spread * change, own, noisy, signal, noise).posterior_mean()
 
 
 def _token(known: Tensor, surprise: Tensor | None = None) -> Tensor:

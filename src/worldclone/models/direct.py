@@ -23,7 +23,7 @@ class DirectDynamics(LatentDynamics):
     Spec = DirectSpec
 
     def __init__(self, spec: DirectSpec) -> None:
-        super().__init__(spec, spec.latent)
+        super().__init__(spec, spec.latent, spec.latent)
 
     def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
         return self.follow(*self.recent(latents, actions))[1]
