@@ -8,11 +8,14 @@ from worldclone.models.cnn import patchify, pixel_shuffle
 
 TEMPORAL = {"width": 8, "layers": 2, "heads": 2, "hidden": 8, "window": 3, "sees_actions": True}
 REACH = 4
+STRIPS = {"read": 3, "drawn": 5, "blocks": 1} | dict.fromkeys(
+    ("channels", "width", "hidden", "code", "basis"), 8
+)
+CNNS = [{"grid": 4, "channels": (8, 8), "blocks": blocks, "hidden": 8} for blocks in (0, 1)]
 
 
-def build(size=(6, 6), temporal=TEMPORAL, blocks=0):
+def build(size=(6, 6), temporal=TEMPORAL, cnn=STRIPS):
     torch.manual_seed(0)
-    cnn = {"grid": 4, "channels": (8, 8), "blocks": blocks, "hidden": 8}
     spec = AutoencoderSpec(size=size, actions=3, latent=5, features=16, cnn=cnn, temporal=temporal)
     model = Autoencoder(spec).eval().requires_grad_(False)
     for parameter in model.parameters():  # a new block is the identity, which would hide any leak
@@ -54,9 +57,9 @@ def test_a_long_walk_has_no_seams():
     torch.testing.assert_close(whole[:, start + REACH + 1 :], piece[:, REACH + 1 :])
 
 
-@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 1))
-def test_any_frame_size_comes_back(height, width, blocks):
-    model = build((height, width), blocks=blocks)
+@given(st.integers(1, 40), st.integers(1, 40), st.sampled_from([STRIPS, *CNNS]))
+def test_any_frame_size_comes_back(height, width, cnn):
+    model = build((height, width), cnn=cnn)
     frames = model.decode(model.encode(*walk(1, (height, width)))[:, 0])
     assert (frames.shape, frames.dtype) == ((2, height, width, 3), torch.uint8)
 

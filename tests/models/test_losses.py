@@ -40,3 +40,9 @@ def test_kl_agrees_with_pytorch():
     centre, log_variance = POINTS[0], POINTS[1]
     expected = kl_divergence(Normal(centre, (log_variance / 2).exp()), Normal(0, 1)).sum(1).mean()
     torch.testing.assert_close(losses.kl(centre, log_variance), expected)
+
+
+def test_reconstruction_takes_its_norm_frame_by_frame():
+    drawn, true = torch.tensor([[1.0, -7.0], [3.0, 3.0]]), torch.zeros(2, 2)
+    assert losses.reconstruction(drawn, true, "l1").item() == pytest.approx(3.5)
+    assert losses.reconstruction(drawn, true, "l2").item() == pytest.approx((5 + 3) / 2)

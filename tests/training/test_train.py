@@ -31,9 +31,10 @@ def train(toy, tmp_path):
     return train
 
 
-def test_the_convolutional_stages_of_the_larger_presets_train(train):
+def test_the_convolutional_stages_of_the_paper_preset_train(train):
     cnn = {"grid": 8, "channels": [4, 8, 8], "blocks": 1}
-    config = steps(2) | {"autoencoder": {"cnn": cnn, "schedule": {"steps": 3, "bfloat16": True}}}
+    changes = {"network": "cnn", "cnn": cnn, "schedule": {"steps": 3, "bfloat16": True}}
+    config = steps(2) | {"autoencoder": changes}
     assert train(config=config).codec.decoder.stages[0][0].second.weight.any()
 
 
