@@ -27,6 +27,21 @@ def test_the_paper_preset_has_the_values_of_table_4():
     assert (second.warmup, second.steps, second.weight_decay) == (1000, 100_000, 1e-4)
     assert (paper.grwm.slowness, paper.grwm.uniformity, paper.autoencoder.kl) == (0.1, 0.1, 1e-6)
     assert first.optimiser == second.optimiser == "adam"
+    assert (first.final_ratio, second.betas) == (0.1, (0.9, 0.99))
+    assert (paper.autoencoder.network, paper.autoencoder.cnn.channels) == ("cnn", (256, 512, 512))
+    diffusion = paper.diffusion
+    assert (diffusion.levels, diffusion.shift, diffusion.prediction) == (1000, 10, "v")
+    assert (diffusion.snr_clip, diffusion.snr_decay) == (20, 0.9)
+    assert (diffusion.sampling_steps, diffusion.guidance) == (5, 5)
+
+
+def test_the_paper_preset_has_none_of_the_changes_that_fast_makes():
+    paper = load_settings("paper")
+    diffusion = paper.diffusion
+    assert (diffusion.residual, diffusion.pure_noise_share, diffusion.temperature) == (False, 0, 1)
+    assert (diffusion.context_level, diffusion.context_skew, paper.backbone.fourier) == (0, 1, 0)
+    assert (paper.autoencoder.norm, paper.grwm.temporal.sees_actions) == ("l1", False)
+    assert paper.grwm.decoded == paper.grwm.clip_length
 
 
 @pytest.mark.parametrize("text", [TEXT, "\ufeff" + TEXT, TEXT.replace("\n", "\r\n")])
