@@ -74,7 +74,8 @@ class Moments:
             }
         kind = weight.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
-        return cls(**state | {"bases": [basis.to(dtype) for basis in state["bases"]]})
+        state = state | {"bases": [basis.to(dtype) for basis in state["bases"]]}
+        return cls(**state)
 
     def rotate(self, matrix: Tensor, back: bool = False) -> Tensor:
         for axis, basis in zip(self.axes, self.bases, strict=True):
