@@ -63,12 +63,6 @@ def test_diffusion_steps_by_vectors_too(data, tmp_path, method, dynamics):
     assert not np.allclose(one, other)
 
 
-@pytest.mark.parametrize("method", ["survey", "oracle"])
-def test_pose_methods_refuse_vectors(data, tmp_path, method):
-    with pytest.raises(InputError, match=r"continuous vectors.*--method grwm"):
-        worldclone.train(data[0], tmp_path, method=method, preset="tiny")
-
-
 def test_plain_episodes_hold_vectors_of_one_width(data, tmp_path):
     episode = data[0][0]
     np.savez(tmp_path / "0.npz", frames=episode.frames, actions=episode.actions.astype(">f8"))

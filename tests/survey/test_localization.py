@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from worldclone.models.commands import LAGS
 from worldclone.models.scene.decoder import SceneShape, SceneSpec, Texture
 from worldclone.models.scene.renderer import Renderer
 from worldclone.models.scene.wall_renderer import WallRenderer
@@ -90,7 +91,9 @@ def test_frames_that_a_path_does_not_fit_are_placed_from_those_that_it_does():
         scene.frames(torch.tensor(true.to_array()).float()),
         (times == 2) | (times == 3),
     )
-    turning = LinearMotionModel(SE2(np.zeros(8, complex), np.full(8, 0.1)), np.array([0.9, 0, 0]))
+    turning = LinearMotionModel(
+        SE2(np.zeros(8, complex), np.full(8, 0.1)), np.array([0.9, 0, 0]), np.zeros((LAGS, 3))
+    )
     search = LocalSearch(
         scene.preview(16, 16),
         ContactModel(turning, PolygonObstacles.from_rings(scene.outline()), BodyParams(0.3)),

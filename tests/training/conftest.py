@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 from worldclone import record
 from worldclone.data.episode import Episode
 from worldclone.data.writer import write_recording
-from worldclone.survey.initialization.initializer import Initializer
 from worldclone.survey.mapping.walls import bundle
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.worlds import make_world
@@ -69,20 +68,25 @@ def small_maze(tmp_path_factory):
     return record("maze3", folder, episodes=16, steps=150, size=16)
 
 
-def coast(episodes, steps, seed, drag=0.0):
-    """Walks in a small maze, in which the walker gathers speed, coasts and slides."""
+def coast(episodes, steps, seed, drag=0.0, delay=None):
+    """Walks in a small maze, in which the walker gathers speed, coasts and slides. With a `delay`,
+    its commands are vectors of odd scales, which act so many steps late."""
     world, rng = make_world("maze3", size=16), np.random.default_rng(seed)
     for _ in range(episodes):
         world.reset(rng)
         place, heading, velocity, spin = complex(*world.pose[:2]), world.pose.heading, 0j, 0.0
         poses, actions, run = [(place.real, place.imag, heading)], [], []
+        commands = [(0, 0)] * (delay or 0)
         for _ in range(steps):
             stuck = actions[-3:] == [2, 2, 2] and abs(velocity) < 0.7 * SPEED
             if stuck or not run:
                 action = rng.integers(2) if stuck or rng.random() < 0.4 else 2
                 run = [action] * (rng.integers(1, 5) + 3 * stuck) + [2]
             actions.append(run.pop(0))
-            ahead, left = PUSHES[actions[-1]]
+            commands.append(PUSHES[actions[-1]])
+            if delay is not None:
+                commands[-1] += rng.uniform(-0.25, 0.25, 2)
+            ahead, left = commands[-1 - (delay or 0)]
             spin = KEPT_TURN * spin + (1 - KEPT_TURN) * TURN * left
             # With drag, which grows with speed, a linear model is only an approximation.
             kept = KEPT_SPEED + drag * (1 - abs(velocity) / SPEED)
@@ -92,6 +96,8 @@ def coast(episodes, steps, seed, drag=0.0):
                 place += part * world.floor.fits((place + part).real, (place + part).imag)
             velocity = place - start
             poses.append((place.real, place.imag, heading))
+        if delay is not None:
+            actions = np.float32(commands[delay:])[:, ::-1] * np.float32([-400, 0.01])
         yield Episode(world.render(np.float32(poses)), np.array(actions), np.float32(poses))
 
 
@@ -102,11 +108,17 @@ def coasting():
 
 @pytest.fixture
 def brief_tracking(brief_survey, monkeypatch, tmp_path):
-    """Data with momentum, and options for a survey of it that keeps its map however poor."""
-    monkeypatch.setattr(Initializer, "strategies", lambda self: [self.with_momentum])
+    """Continuous commands, and options for a survey of them that keeps its map however poor."""
     monkeypatch.setattr(bundle, "FAITHFUL_SHARE", 100)
     steps = {"schedule": {"steps": 8}}
-    tracking = {"frames": 600, "flat_rounds": 4, "textured_rounds": 1, "steps": 4}
-    own = {"tracking": tracking, "textured": steps | {"rounds": 1, "frames": 4}, "contacts": steps}
-    data = write_recording(tmp_path / "data", coast(16, 150, 0))
-    return data, brief_survey | {"config": {"survey": own | {"flat": {"frames": 8}}}}
+    own = {
+        "odometry": steps | {"frames": 600, "stereo_frames": 100},
+        "tracking": {"frames": 600, "flat_rounds": 4, "textured_rounds": 1, "steps": 4},
+        "flat": {"frames": 8},
+        "textured": steps | {"rounds": 1, "frames": 4},
+        "contacts": steps,
+        "registration": {"attempts": 1, "least_agreement": 0},
+        "outliers": {"least_registered_share": 0},
+    }
+    data = write_recording(tmp_path / "data", coast(8, 100, 0, delay=0))
+    return data, brief_survey | {"config": {"survey": own}}

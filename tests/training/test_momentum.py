@@ -8,15 +8,17 @@ import torch
 
 from worldclone import evaluate, export, load, train
 from worldclone.apps.planning.search import Place, map_search
+from worldclone.data.episode import Episode
 from worldclone.data.writer import write_recording
 from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
+from worldclone.survey.initialization.ground_truth import true_poses
 from worldclone.survey.initialization.initializer import Initializer
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose import pipeline
-from worldclone.training.pose.frames import read_frames, read_keyframes
-from worldclone.training.pose.walls import rounds
-from worldclone.training.pose.walls.stage import map_walls
+from worldclone.training.pose.frames import read_frames
+from worldclone.training.pose.measured_map import with_measured_steps
+from worldclone.training.pose.stages import solvable
 from worldclone.training.settings import load_settings
 
 DRAG = 0.2
@@ -67,23 +69,7 @@ def test_fixed_steps_are_given_up_before_mapping(data):
         Initializer(frames, config).with_fixed_steps()
 
 
-def test_a_map_that_explains_little_is_given_up_in_its_first_rounds(data, monkeypatch):
-    """Its frames belong to other poses."""
-    stages, fit = [], rounds.fit
-    monkeypatch.setattr(rounds, "fit", lambda name, *rest: (stages.append(name), fit(name, *rest)))
-    dataset, settings = TrainingSet(data, data.size), load_settings("tiny").survey
-    torch.manual_seed(0)
-    recon = Initializer(read_frames(dataset, 3000, settings), settings).with_momentum()
-    recon = read_keyframes(dataset, recon, torch.device("cpu"))
-    recon.cache.frames[:] = recon.cache.frames[torch.randperm(len(recon.cache.frames))]
-    with pytest.raises(NoSurvey, match="explains only"):
-        map_walls(recon, settings, settings.tracking, np.inf)
-    assert stages
-    assert not any(stage.startswith("textures") for stage in stages)
-
-
-def test_every_tracked_pose_gets_a_picture_where_not_all_frames_would_fit(data, monkeypatch):
-    config = {"survey": {"keyframe_mebibytes": 1, "tracking": {"frames": 1300}}}
+def test_every_pose_gets_a_picture_where_not_all_frames_would_fit(data, monkeypatch):
     seen = []
 
     def stop(recon, *_):
@@ -91,17 +77,50 @@ def test_every_tracked_pose_gets_a_picture_where_not_all_frames_would_fit(data, 
         raise KeyboardInterrupt
 
     monkeypatch.setattr(pipeline, "map_walls", stop)
-    monkeypatch.setattr(Initializer, "strategies", lambda self: [self.with_momentum])
-    settings = load_settings("tiny", config).survey
+    settings = load_settings("tiny", {"survey": {"keyframe_mebibytes": 1}}).survey
+    dataset = TrainingSet(data, data.size, with_poses=True)
+    recon = replace(true_poses(read_frames(dataset, 10**6, settings), settings), known=False)
     with pytest.raises(KeyboardInterrupt):
-        pipeline.train_survey(TrainingSet(data, data.size), settings, torch.device("cpu"))
+        pipeline._map(dataset, recon, settings, torch.device("cpu"))
     [(pictures, poses)] = seen
     assert pictures == poses > 1200
 
 
+def test_late_continuous_commands_are_surveyed_with_voxels(coasting, folder, monkeypatch):
+    def no_walls(*_):
+        raise NoSurvey("the world is not made of walls")
+
+    monkeypatch.setattr(pipeline, "map_walls", no_walls)
+    config = {"survey": {"voxels": {"above": 0.5, "rounds": 4, "rays": 200_000}}}
+    data = write_recording(
+        folder / "late", (replace(e, poses=None) for e in coasting(40, 200, 0, delay=2))
+    )
+    unseen = write_recording(folder / "late-unseen", coasting(4, 80, 1, delay=2))
+    clone = train(
+        data, folder / "driven", method="survey", preset="tiny", config=config, holdout=0.03
+    )
+    assert clone.info.notes["survey"]["holds"]
+    assert clone.codec.lagged.square().sum((1, 2)).argmax() == 2
+    # So little data leaves the obstacles vague, and so the rollouts are short.
+    pictures, taken = (
+        np.stack([getattr(e, part) for e in unseen]) for part in ("frames", "actions")
+    )
+    ahead = clone.rollout(pictures[:, :15], taken[:, :22])
+    assert np.square(ahead / 1.0 - pictures[:, 15:23]).mean() < pictures.var((0, 1)).mean() / 3
+    frames, actions = unseen[0].frames[None], unseen[0].actions[None]
+    state = clone.start(frames[:, :15], actions[:, :14])
+    for t in range(14, 30):
+        state = clone.observe(clone.step(state, actions[:, t]), frames[:, t + 1])
+    assert np.square((clone.decode(state) / 1.0 - frames[:, 30]) / 127.5).mean() < 0.02
+    start, places = clone.place(clone.pose(clone.spawn(1))), clone.spawn(64).latent[:, :2]
+    goal = Place(places[np.linalg.norm(places - start.latent[:, :2], axis=1).argmax()])
+    assert goal.gaps(clone.run(start, map_search(clone)(start, goal, 200)[None])[1].latent) < 1
+    assert export(clone, folder / "driven-onnx", starts=4)["max_difference_grey_levels"] <= 1
+
+
 def test_the_oracle_finds_the_physics(coasting, folder):
     data, unseen = (
-        write_recording(folder / f"linear-{seed}", coasting(*size, seed))
+        write_recording(folder / f"linear-{seed}", coasting(*size, seed, delay=1))
         for seed, size in enumerate([(40, 200), (4, 80)])
     )
     oracle = train(data, folder / "oracle", method="oracle", preset="tiny")
@@ -147,3 +166,39 @@ def test_a_way_is_found_from_rest_to_the_far_side(clone):
 def test_the_exported_step_has_the_velocity(clone, folder):
     assert export(clone, folder / "onnx", starts=4)["max_difference_grey_levels"] <= 1
     assert "state_velocity" in np.load(folder / "onnx" / "starts.npz")
+
+
+def noise(episode, rng):
+    return replace(episode, frames=rng.integers(256, size=episode.frames.shape, dtype=np.uint8))
+
+
+UNSURVEYABLE = {
+    "noise": noise,
+    "flicker": lambda e, rng: replace(e, frames=noise(e, rng).frames[:, :1, :1] | 0 * e.frames),
+    "one command": lambda e, rng: replace(e, actions=0 * e.actions),
+    "other commands": lambda e, rng: replace(e, actions=rng.normal(size=(len(e), 9)).astype("f4")),
+    "turning only": lambda e, rng: replace(
+        e, frames=np.stack([np.roll(e.frames[0], t, 1) for t in range(len(e) + 1)])
+    ),
+    "pairs of frames": lambda e, rng: Episode(e.frames[:2], e.actions[:1]),
+}
+
+
+@pytest.mark.parametrize("kind", UNSURVEYABLE)
+def test_data_without_a_map_is_refused_in_the_first_stage(coasting, tmp_path, kind):
+    rng, walks = (
+        np.random.default_rng(0),
+        coasting(*(90, 1) if "pairs" in kind else (8, 60), 0, delay=0),
+    )
+    data = write_recording(
+        tmp_path / "data", (UNSURVEYABLE[kind](replace(e, poses=None), rng) for e in walks)
+    )
+    brief = {"stereo_frames": 60, "schedule": {"steps": 4}}
+    dataset, settings = (
+        TrainingSet(data, data.size),
+        load_settings("tiny", {"survey": {"odometry": brief}}).survey,
+    )
+    frames = read_frames(dataset, 10**6, settings)
+    torch.manual_seed(0)
+    with pytest.raises(NoSurvey), solvable():
+        with_measured_steps(dataset, frames, settings, settings.odometry, torch.device("cpu"))

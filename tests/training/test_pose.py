@@ -11,7 +11,6 @@ from worldclone.data.writer import write_recording
 from worldclone.survey.config import ValidationConfig
 from worldclone.survey.errors import NoSurvey
 from worldclone.survey.initialization import initializer
-from worldclone.survey.initialization.initializer import Initializer
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose import pipeline
 from worldclone.training.pose.validation import validate
@@ -178,7 +177,7 @@ def test_momentum_is_not_tried_where_steps_are_clearly_fixed(data, tmp_path, mon
         raise NoSurvey("the renderer fails")
 
     monkeypatch.setattr(pipeline, "_map", fail)
-    monkeypatch.setattr(Initializer, "with_momentum", lambda self: pytest.fail("it was tried"))
+    monkeypatch.setattr(pipeline, "with_measured_steps", lambda *_: pytest.fail("it was tried"))
     with pytest.raises(InputError, match="the renderer fails"):
         train(data, tmp_path, method="survey", preset="tiny", check=False)
 
@@ -188,7 +187,7 @@ def test_motion_needs_poses(data, folder):
         train(data, folder / "never", method="grwm", dynamics="motion")
 
 
-@pytest.mark.parametrize("step", ["calibrate", "step_turns", "fit_features"])
+@pytest.mark.parametrize("step", ["calibrate", "fit_features"])
 def test_an_equation_without_a_solution_ends_the_survey(data, tmp_path, monkeypatch, step):
     monkeypatch.setattr(initializer, step, lambda *_: np.linalg.solve(np.zeros((2, 2)), [1, 1]))
     with pytest.raises(InputError, match="have no solution"):

@@ -89,7 +89,7 @@ def test_kills_in_a_survey_with_momentum_change_no_bit(fork, brief_tracking, tmp
     monkeypatch.setattr(checkpoints, "INTERVAL_S", 0.02)
     monkeypatch.setattr(checkpoints, "MAX_SAVING_SHARE", 0.3)
     data, options = brief_tracking
-    assert_kills_change_nothing(fork, data, tmp_path, ("tracking 3", "contacts"), options)
+    assert_kills_change_nothing(fork, data, tmp_path, ("depth", "tracking 3", "contacts"), options)
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])

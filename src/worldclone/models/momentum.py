@@ -5,12 +5,14 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
+from worldclone.models.actions import ActionVectors
+from worldclone.models.commands import LAGS, action_terms, term_count
 from worldclone.models.motion import MapDynamics, MapSpec, turned
 from worldclone.models.parts import State
 from worldclone.models.scene.lookup import sample
 
 HISTORY = 3
-"""The actions that a step depends on, its own included. Earlier ones act through the velocity."""
+"""The last actions that have a gain for each of their combinations."""
 TOUCH = 0.15
 """Within about this many steps of a wall, the contact network has a say."""
 SHIFT_CELL = 1.0
@@ -25,6 +27,16 @@ class MomentumSpec(MapSpec):
     substeps: int = Field(default=3, ge=1, le=16)
     """A step is taken in this many parts, so that it cannot pass through a thin wall."""
     width: PositiveInt = 96
+    vectors: ActionVectors | None = None
+    """Of continuous actions, which count as one of `actions`."""
+
+
+def migrate_gains(part: nn.Module, stored: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Format 2 had no `lagged` gains, and counted a stride from before its turn."""
+    if prefix + "lagged" not in stored and prefix + "pushes" in stored:
+        stride, turn = stored[prefix + "pushes"].split(2, 1)
+        stored[prefix + "pushes"] = torch.cat([_unturned(stride, _unit(turn / 2)), turn], 1)
+        stored[prefix + "lagged"] = torch.zeros_like(part.get_buffer("lagged"))
 
 
 class MomentumDynamics(MapDynamics):
@@ -32,12 +44,14 @@ class MomentumDynamics(MapDynamics):
     network adds what else a contact does: friction, a bounce, a twist.
 
     The state holds the last step as `velocity` (B, 3), ahead, left and turn from where it began,
-    and the `recent` actions (B, HISTORY - 1), the latest first. Action A stands for none.
+    and the `recent` actions (B, HISTORY - 1), the latest first. Action A stands for none. `pending`
+    (B, LAGS - 1, 3) is what the actions so far will still add to the next steps.
     """
 
     kind = "momentum"
     Spec = MomentumSpec
 
+    lagged: Tensor
     probes: Tensor
     units: Tensor
 
@@ -46,6 +60,9 @@ class MomentumDynamics(MapDynamics):
         self.pushes = nn.Parameter(torch.zeros((spec.actions + 1) ** HISTORY, 3))
         # The shares kept of the last stride, on the ground and by the agent, and of its turn.
         self.carry = nn.Parameter(torch.zeros(3))
+        self.space = spec.vectors or spec.actions
+        self.register_buffer("lagged", torch.zeros(LAGS, term_count(self.space), 3))
+        self.register_load_state_dict_pre_hook(migrate_gains)
         # What training adds to the clearance: everywhere, and from place to place.
         cells = int(2 * spec.reach / SHIFT_CELL) + 2
         self.shift = nn.Parameter(torch.zeros(1))
@@ -68,18 +85,32 @@ class MomentumDynamics(MapDynamics):
         before, latent = latents[:, -2:][:, 0], latents[:, -1].contiguous()
         stride = _unturned(latent[:, :2] - before[:, :2], before[:, 2:])
         cos, sin = _unturned(latent[:, 2:], before[:, 2:]).split(1, 1)
-        recent = F.pad(actions, (HISTORY, 0), value=self.spec.actions)[:, 1 - HISTORY :].flip(1)
+        recent = F.pad(self._kinds(actions), (HISTORY, 0), value=self.spec.actions)
+        terms = action_terms(actions[:, 1 - LAGS :], self.space).flip(1)
+        ahead = F.pad(self.lagged, (0, 0, 0, 0, 0, LAGS))[1:].unfold(0, LAGS - 1, 1)
+        pending = torch.einsum("baf,afdl->bld", terms, ahead[: terms.shape[1]])
         velocity = torch.cat([stride, torch.atan2(sin, cos)], 1)
-        return {"latent": latent, "velocity": velocity, "recent": recent, "aim": latent[:, :2]}
+        moving = {
+            "velocity": velocity,
+            "recent": recent[:, 1 - HISTORY :].flip(1),
+            "pending": pending,
+        }
+        return {"latent": latent, "aim": latent[:, :2]} | moving
 
     def step(self, state: State, action: Tensor) -> State:
         start, facing = state["latent"].split(2, 1)
-        history, kinds = torch.cat([action[:, None], state["recent"]], 1), self.spec.actions + 1
+        history, kinds = (
+            torch.cat([self._kinds(action[:, None]), state["recent"]], 1),
+            self.spec.actions + 1,
+        )
         row = (history * kinds ** torch.arange(HISTORY, device=action.device)).sum(1)
         last, last_turn = state["velocity"].split(2, 1)
         by_ground, by_walker, by_turn = self.carry.split(1)
         kept = by_ground * _unturned(last, _unit(last_turn)) + by_walker * last
-        free = self.pushes.index_select(0, row) + torch.cat([kept, by_turn * last_turn], 1)
+        added = (action_terms(action, self.space) @ self.lagged).transpose(0, 1)
+        added = added + F.pad(state["pending"], (0, 0, 0, 1))
+        push, spin = (self.pushes.index_select(0, row) + added[:, 0]).split(2, 1)
+        free = torch.cat([turned(push, _unit(spin / 2)) + kept, spin + by_turn * last_turn], 1)
 
         part = turned(free[:, :2], facing) / self.spec.substeps
         position, nearest, walls = start, [], []
@@ -98,8 +129,12 @@ class MomentumDynamics(MapDynamics):
         turn = free[:, 2:] + extra[:, 2:]
         latent = torch.cat([position, F.normalize(turned(_unit(turn), facing), dim=1)], 1)
         velocity = torch.cat([_unturned(position - start, facing), turn], 1)
-        aim = start + self.spec.substeps * part
-        return {"latent": latent, "velocity": velocity, "recent": history[:, :-1], "aim": aim}
+        moving = {"velocity": velocity, "recent": history[:, :-1], "pending": added[:, 1:]}
+        return {"latent": latent, "aim": start + self.spec.substeps * part} | moving
+
+    def _kinds(self, actions: Tensor) -> Tensor:
+        """(B, T) indices, or vectors (B, T, K) → (B, T)."""
+        return actions if actions.ndim == 2 else torch.zeros_like(actions[..., 0]).long()
 
     def _keep_out(self, position: Tensor, give: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
         """(B, 2) → the nearest place at most `give` inside a wall, the distance (B, 1) that

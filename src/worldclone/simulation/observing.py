@@ -67,10 +67,11 @@ class Observer:
     def _restarted(
         self, tensors: State, rows: list[int], latents: Tensor, actions: Tensor
     ) -> State:
-        """Diffusion's random streams go on, or every step would draw the same noise."""
+        """Diffusion's random streams go on, or every step would draw the same noise. So does what
+        earlier actions have yet to do."""
         fresh, index = self.dynamics.start(latents, actions, 0), self._tensor(rows)
         return {
-            name: old if name == "streams" else old.index_copy(0, index, fresh[name])
+            name: old if name in ("streams", "pending") else old.index_copy(0, index, fresh[name])
             for name, old in tensors.items()
         }
 

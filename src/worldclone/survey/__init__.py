@@ -7,8 +7,9 @@ camera, a renderer and the obstacles. The unit of length is the main action's st
                     nearest neighbours are matches. An unchanged picture marks a blocked step.
     motion          Two matches between two segments close a loop, which is a linear equation in
                     the actions' turns and translations. That calibrates a `MotionModel`.
-    initialization  With fixed steps, rigid segments are registered one by one. With momentum,
-                    rotation averaging comes first, then one solve for all positions.
+    two_view        Where steps are not fixed, direct alignment measures each, and every match.
+    initialization  Segments are registered one by one: as they are if rigid, and else window by
+                    window. A pose graph then corrects them all.
     mapping         A `Renderer` is fitted to the keyframes, and its photometric error refines the
                     poses: by a pose graph of segments, or by bundle adjustment of every frame.
     collision       Steps that were made and steps that were blocked give a signed distance field.

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.data.frames import Size
+from worldclone.models.actions import ActionVectors
 from worldclone.models.features import FEATURES, Features, changes, thumbnails
 from worldclone.models.parts import Codec, Config, Kept, build_part
 from worldclone.models.scene.overlay import MaskedRenderer, Overlay
@@ -57,6 +58,8 @@ class PoseSpec(Config):
     """What an agent with momentum runs into. Before format 3, that was the renderer's outline."""
     overlay: bool = False
     """Whether anything is fixed to the lens."""
+    vectors: ActionVectors | None = None
+    """Of continuous actions, which count as one of `actions`."""
 
     @model_validator(mode="before")
     @classmethod

@@ -7,7 +7,6 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from worldclone.models.parts import Config
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Sigmas = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 
 class MatchConfig(Config):
@@ -23,7 +22,7 @@ class MatchConfig(Config):
 
 
 class RegistrationConfig(Config):
-    """The initialisation for fixed steps."""
+    """Placing the segments on one map."""
 
     attempts: PositiveInt = 6
     """Maps grown from different segments. Fewer, if two come out alike."""
@@ -42,22 +41,6 @@ class RegistrationConfig(Config):
     sure_agreement: Share = 0.35
     """The evidence per frame that segments find in each other's map. Below the first they are not
     rigid. Above the second they are, so momentum cannot explain what is still wrong."""
-
-
-class GlobalConfig(Config):
-    """The initialisation with momentum."""
-
-    first_above_loops: PositiveFloat = 1.1
-    """It is tried first if turns that depend on those before close this many times the loops."""
-    rigid_steps: PositiveInt = 12
-    """So short a stretch is taken for rigid, while the headings are found."""
-    match_sigma_radians: PositiveFloat = 0.1
-    least_agreeing_share: Share = 0.35
-    """Of the matches, in heading. By chance, a sixth would."""
-    match_sigmas_steps: Sigmas = (7.5, 5.0, 3.0, 2.0, 1.5, 1.25)
-    """In each round that pulls matched frames together."""
-    motion_sigmas_steps: Sigmas = (0.15, 0.11, 0.08, 0.08)
-    """Of a free step, in each round that places frames among their neighbours."""
 
 
 class BundleConfig(Config):
@@ -104,7 +87,6 @@ class SurveyConfig(Config):
     """Of frames at full size, which the renderer learns."""
     matches: MatchConfig = MatchConfig()
     registration: RegistrationConfig = RegistrationConfig()
-    global_positions: GlobalConfig = GlobalConfig()
     bundle: BundleConfig = BundleConfig()
     outliers: OutlierConfig = OutlierConfig()
     validation: ValidationConfig = ValidationConfig()

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from worldclone.data.episode import Floats
+from worldclone.data.episode import Actions, Floats
+from worldclone.models.commands import LAGS
 from worldclone.survey.codec import PoseCodec, PoseSpec, StoredRenderer
 from worldclone.survey.geometry.occupancy import BLUR
 from worldclone.survey.geometry.polygons import simplify, visited_area
-from worldclone.survey.geometry.se2 import Indices
 from worldclone.survey.localization.database import contrast
 from worldclone.survey.momentum_codec import MomentumCodec
 from worldclone.survey.motion.contact_factors import BodyParams
@@ -38,6 +38,7 @@ def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
         usual_error=float(np.median(errors)) + 1e-6,
         usual_share=float(np.median(errors / (contrast(recon.pictures_in(keyframes)) + 1e-3))),
         overlay=recon.cache.overlay is not None,
+        vectors=recon.cache.space,
         outline=[ring.round(5).tolist() for ring in outline] if outline else None,
     )
     codec = PoseCodec(spec) if recon.rigid else MomentumCodec(spec)
@@ -52,6 +53,7 @@ def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
         buffers |= {
             "pushes": motion.gains.to_array(),
             "carry": motion.retention,
+            "lagged": motion.lagged.reshape(LAGS, -1, 3),
             "body": np.array(body),
         }
     for name, values in buffers.items():
@@ -59,10 +61,11 @@ def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
     return codec.to(recon.device).eval()
 
 
-def trajectories_of(recon: Reconstruction) -> list[tuple[Floats, Indices]]:
+def trajectories_of(recon: Reconstruction) -> list[tuple[Floats, Actions]]:
     """The latents (T+1, 4) and the actions (T,) of each segment that is on the map."""
     cuts = recon.odometry.starts[1:]
-    latents, actions = np.split(recon.poses.latents(), cuts), np.split(recon.odometry.actions, cuts)
+    taken = recon.odometry.actions if recon.cache.vectors is None else recon.cache.vectors
+    latents, actions = np.split(recon.poses.latents(), cuts), np.split(taken, cuts)
     return [(latents[k], actions[k][1:]) for k in np.flatnonzero(recon.registered)]
 
 
@@ -76,6 +79,7 @@ def notes_of(recon: Reconstruction) -> dict[str, Any]:
         "motions": [
             {"ahead": ahead, "left": left, "turn_degrees": float(np.degrees(turn))}
             for ahead, left, turn in recon.motion.steady().to_array().round(7).tolist()
+            if recon.cache.space is None
         ],
         "field_of_view_degrees": round(recon.renderer.lens().field_of_view, 2),
         "decoder_mse": recon.errors(recon.keyframes(SAMPLE_FRAMES)).mean().item(),

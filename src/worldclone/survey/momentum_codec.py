@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from worldclone.models.commands import LAGS, term_count
 from worldclone.models.features import thumbnails
-from worldclone.models.momentum import HISTORY
+from worldclone.models.momentum import HISTORY, migrate_gains
 from worldclone.models.parts import Kept
 from worldclone.survey.codec import LONGEST_CONTEXT, PoseCodec, PoseSpec
 from worldclone.survey.geometry.obstacles import PolygonObstacles
@@ -24,6 +25,7 @@ class MomentumCodec(PoseCodec):
     pushes: Tensor
     carry: Tensor
     """The motion model's gains and retention."""
+    lagged: Tensor
     body: Tensor
 
     def __init__(self, spec: PoseSpec) -> None:
@@ -31,16 +33,21 @@ class MomentumCodec(PoseCodec):
         self._tracker: Kept[WindowTracker] = Kept()
         self.register_buffer("pushes", torch.zeros((spec.actions + 1) ** HISTORY, 3))
         self.register_buffer("carry", torch.zeros(3))
+        self.register_buffer(
+            "lagged", torch.zeros(LAGS, term_count(spec.vectors or spec.actions), 3)
+        )
+        self.register_load_state_dict_pre_hook(migrate_gains)
         self.register_buffer("body", torch.zeros(len(BodyParams._fields)))
 
     def motion(self) -> LinearMotionModel:
-        return LinearMotionModel(
-            SE2.from_array(self.pushes.cpu().numpy()), self.carry.cpu().double().numpy()
+        gains, carry, lagged = (
+            x.cpu().double().numpy() for x in (self.pushes, self.carry, self.lagged)
         )
+        return LinearMotionModel(SE2.from_array(gains), carry, lagged.reshape(-1, 3))
 
     def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         if len(frames) == 1:
-            return super().candidates(frames, actions)
+            return super().candidates(frames, actions.new_zeros(0).long())
         tracker, taken, frames = self.tracker(), actions.cpu().numpy(), self._erased(frames)
         features, latents = self.features(thumbnails(frames)), []
         # Pieces are cut from the end, so that the last has a full context.
@@ -68,6 +75,7 @@ class MomentumCodec(PoseCodec):
         return ContactModel(self.motion(), obstacles, BodyParams(*self.body.tolist()))
 
     def tracker(self) -> WindowTracker:
+        space = self.spec.vectors or self.spec.actions
         return self._tracker.get(
-            self, lambda: WindowTracker(self.relocalizer(), self.contact_model())
+            self, lambda: WindowTracker(self.relocalizer(), self.contact_model(), space)
         )

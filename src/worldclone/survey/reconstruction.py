@@ -22,6 +22,7 @@ from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.polygons import Rings
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask
 from worldclone.survey.motion.contact_factors import BodyParams
+from worldclone.survey.motion.fusion import Measured, StepNoise
 from worldclone.survey.motion.linear import LinearMotionModel
 from worldclone.survey.motion.model import MotionModel
 from worldclone.survey.motion.rigid import RigidMotionModel
@@ -46,6 +47,9 @@ class FrontEnd(NamedTuple):
     tan_half_fov: float
     camera_yaw: float
     """From the agent's heading to the camera's axis. It and the field of view are rough."""
+    camera_pitch: float = 0.0
+    horizon: float = 0.0
+    """The principal point's height in the picture."""
 
 
 @dataclass
@@ -71,6 +75,9 @@ class Reconstruction:
     body: BodyParams = field(default_factory=BodyParams)
     agreement: float = 0.0
     """How well the rigid segments fitted each other when they were registered, at most 1."""
+    measured: Measured | None = None
+    """(N,) the steps by visual odometry, if they are not fixed."""
+    step_noise: StepNoise = field(default_factory=StepNoise)
 
     @property
     def rigid(self) -> bool:
@@ -86,7 +93,7 @@ class Reconstruction:
         return self.registered[self.odometry.segment]
 
     def require_registered(self) -> None:
-        if (share := self.usable().mean()) < self.config.outliers.least_registered_share:
+        if (share := self.usable().mean()) <= self.config.outliers.least_registered_share:
             raise NoSurvey(f"only {share:.0%} of the frames fit on one map")
 
     def cut(self, keep: Mask, broken: Mask) -> None:
@@ -97,13 +104,14 @@ class Reconstruction:
 
     def part(self, segments: Indices) -> "Reconstruction":
         """Of some segments only, in rising order, and without keyframes."""
-        own, chosen = self.odometry, np.isin(self.odometry.segment, segments)
+        chosen = np.isin(self.odometry.segment, segments)
         return replace(
             self,
             cache=self.cache.part(chosen),
-            odometry=Odometry(own.actions[chosen], own.moved[chosen], own.action_count),
+            odometry=self.odometry.take(chosen),
             poses=self.poses.take(chosen),
             registered=self.registered[segments],
+            measured=self.measured and Measured(*(part[chosen] for part in self.measured)),
         )
 
     def keyframes(self, most: int | None = None) -> Tensor:
@@ -185,6 +193,8 @@ class Reconstruction:
             "outline": self.outline and list(map(_stored, self.outline)),
             "body": self.body,
             "agreement": self.agreement,
+            "measured": self.measured and list(map(_stored, self.measured)),
+            "step_noise": self.step_noise,
         }
 
     @staticmethod
@@ -203,7 +213,7 @@ class Reconstruction:
             cache,
             config,
             FrontEnd(features, *state["front_end"][1:]),
-            Odometry(_restored(actions), _restored(moved), cache.action_count),
+            Odometry(_restored(actions), _restored(moved), cache.action_count, cache.terms),
             MOTION_MODELS[kind](*map(_restored, parameters)),
             _restored(state["poses"]),
             _restored(state["registered"]),
@@ -212,6 +222,8 @@ class Reconstruction:
             state["outline"] and list(map(_restored, state["outline"])),
             BodyParams(*state["body"]),
             state["agreement"],
+            state["measured"] and Measured(*map(_restored, state["measured"])),
+            StepNoise(*state["step_noise"]),
         )
 
 

@@ -95,12 +95,6 @@ def make_job(
         raise InputError(
             "dynamics", f"motion needs poses, which {method} does not find", "Choose df or direct."
         )
-    if recording.action_shape and method in ("survey", "oracle"):
-        raise InputError(
-            recording.path,
-            f"its actions are continuous vectors, and {method} needs a few distinct actions",
-            "Choose --method grwm or vae.",
-        )
     dataset = TrainingSet(
         recording,
         _training_size(recording.size, size),

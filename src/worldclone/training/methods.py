@@ -10,7 +10,6 @@ from worldclone.models.actions import ActionSpace
 from worldclone.models.autoencoder import Autoencoder
 from worldclone.models.parts import Dynamics
 from worldclone.survey.codec import PoseCodec
-from worldclone.survey.errors import NoSurvey
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.latent.autoencoder import encode_dataset, train_grwm, train_vae
 from worldclone.training.latent.dynamics import train_diffusion, train_direct
@@ -37,8 +36,6 @@ def encoded(codec: Autoencoder, dataset: TrainingSet, device: torch.device) -> R
 
 
 def _survey(dataset: TrainingSet, settings: Settings, device: torch.device) -> Representation:
-    if not dataset.action_numbers:
-        raise NoSurvey("the actions are continuous vectors")
     return train_survey(dataset, settings.survey, device)
 
 

@@ -10,12 +10,15 @@ from scipy.spatial.distance import cdist
 
 from worldclone.clone import Clone, CloneState
 from worldclone.data.episode import Actions, Floats, Frames
+from worldclone.models.commands import LAGS
 
 Indices = NDArray[np.int64]
 
 # For poses, in steps and radians.
 CELL = 0.5
 HEADING_BINS = 64
+NOTICEABLE = 0.03
+"""A difference between two latents."""
 SPEEDS = (0.1, 0.35, 0.6)
 """A walker with momentum is in a new state at each of these, though it has not left its cell."""
 ARRIVED = 0.6
@@ -104,11 +107,17 @@ class MapSearch:
         """The cheapest way to the goal; if there is none, to where it is nearest."""
         start = start.bare()
         tree = Tree(self.clone, start)
-        bins = HEADING_BINS
+        bins, delay = HEADING_BINS, self._delay(start, tree.choices)
+
+        def keys_of(states: CloneState) -> Indices:
+            """By where the actions so far will have led, once they all act."""
+            any_action = tree.choices[np.zeros((len(states), delay), int)]
+            return self._keys(self.clone.run(states, any_action)[1] if delay else states, bins)
+
         if "velocity" not in start.tensors:
             bins = self._heading_bins(start.latent, tree.children(start).latent)
         seen = np.zeros((len(SPEEDS) + 1, *self.cells, bins), bool)
-        seen.flat[self._keys(start, bins)] = True
+        seen.flat[keys_of(start)] = True
         # The open states, with the cost and the length of the way to each.
         states, (nodes, costs, lengths) = start, np.zeros((3, 1), int)
         while len(nodes):
@@ -122,7 +131,7 @@ class MapSearch:
             length = lengths[due].repeat(len(tree.choices)) + 1
             risks = self._risks(latents) * (latents[:, :2] != before[:, :2]).any(1)
             safest_first = np.argsort(risks, kind="stable")
-            keys, rows = np.unique(self._keys(children, bins)[safest_first], return_index=True)
+            keys, rows = np.unique(keys_of(children)[safest_first], return_index=True)
             new = ~seen.flat[keys] & (length[safest_first[rows]] <= max_steps)
             seen.flat[keys[new]], rows = True, safest_first[rows[new]]
             states = CloneState.join([states[~due], children[rows]])
@@ -130,6 +139,12 @@ class MapSearch:
             costs = np.append(costs[~due], costs.min() + 1 + risks[rows])
             lengths = np.append(lengths[~due], length[rows])
         return tree.way_to(int(goal.gaps(np.concatenate(tree.latents)).argmin()))
+
+    def _delay(self, start: CloneState, choices: Actions) -> int:
+        """The steps that pass before it shows which action was taken."""
+        walkers = CloneState.join([start] * len(choices))
+        latents, _ = self.clone.run(walkers, choices[:, None].repeat(LAGS, 1))
+        return int((np.ptp(latents, axis=0).max(1) > NOTICEABLE).argmax())
 
     def open_ground(self, point: Floats) -> Floats:
         """(2,): the point itself if a walker may stand there, or else one clear of its wall."""

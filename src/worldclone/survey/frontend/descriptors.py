@@ -12,9 +12,9 @@ FEATURE_PAIRS = 8000
 
 
 def fit_features(small: Tensor, odometry: Odometry, turns: Floats) -> Features:
-    """What changes in a step that does not turn is taken for noise."""
-    straight = np.abs(turns) <= np.abs(turns).max() / 2
-    steps = np.flatnonzero(odometry.moved & straight[odometry.actions])
+    """What changes in a step that does not turn is taken for noise. `turns` (N,) are rough."""
+    straight = np.abs(turns) <= np.quantile(np.abs(turns), 0.98) / 2
+    steps = np.flatnonzero(odometry.moved & straight)
     if not len(steps):
         steps = np.flatnonzero(odometry.moved)
     chosen = torch.from_numpy(steps[:: 1 + len(steps) // FEATURE_PAIRS])

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
+from worldclone.models.actions import ActionVectors
+from worldclone.models.commands import vector_terms
 from worldclone.models.scene.overlay import Overlay
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import Indices, Mask
@@ -29,13 +31,22 @@ class FrameCache:
     """(N, 3), for the oracle alone."""
     overlay: Overlay | None = None
     """What is fixed to the lens. It is erased from the thumbnails and the keyframes."""
+    space: ActionVectors | None = None
+    vectors: Floats | None = None
+    """(N, K) continuous actions, which all count as action 0."""
     kept: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     """(n,) the frames that are keyframes. They are chosen once there is a first map."""
     frames: Tensor = field(default_factory=lambda: torch.zeros(0, 0, 0, 3, dtype=torch.uint8))
     """uint8 (n, H, W, 3), on the device that maps."""
 
+    @property
+    def terms(self) -> Floats | None:
+        if self.space is None:
+            return None
+        return vector_terms(torch.from_numpy(self.vectors).double(), self.space).numpy()
+
     def odometry(self, moved: Mask) -> Odometry:
-        return Odometry(self.actions, moved & (self.actions >= 0), self.action_count)
+        return Odometry(self.actions, moved & (self.actions >= 0), self.action_count, self.terms)
 
     def part(self, chosen: Mask) -> "FrameCache":
         """Some whole segments, by their frames (N,), without keyframes."""
@@ -47,4 +58,6 @@ class FrameCache:
             self.sources[chosen],
             None if self.poses is None else self.poses[chosen],
             self.overlay,
+            self.space,
+            None if self.vectors is None else self.vectors[chosen],
         )

@@ -69,6 +69,13 @@ class OccupancyGrid(Grid):
             across += near[:, None, None] * moments[cells] / 2
         return np.pad(across @ across, ((0, 0), (0, 1), (0, 1)))
 
+    def outside(self, places: Complex) -> Complex:
+        """(N,) the way back to the covered ground from each place beyond it, and else 0."""
+        cells = self.cells(places)
+        nearest = distance_transform_edt(self.inward < 0, return_indices=True)[1][:, *cells]
+        edge = (self.low + self.cell * (nearest.T + 0.5)) @ np.array([1, 1j])
+        return (edge - places) * (self.inward[cells] < 0)
+
     def sides(self) -> tuple[Floats, Floats]:
         """Points (n, 2) on the covered ground, and just outside it."""
         masks = self.inward > 0, (self.inward <= 0) & (self.inward > -3 * self.cell)

@@ -1,16 +1,18 @@
 """The action log, cut into segments, and dead reckoning along it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from worldclone.data.episode import Floats
+from worldclone.data.episode import Actions, Floats
+from worldclone.models.actions import ActionSpace
+from worldclone.models.commands import LAGS, vector_terms
 from worldclone.survey.geometry.se2 import SE2, Complex, Indices, Mask
-
-FEWEST_HELD = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,25 +25,35 @@ class Odometry:
     moved: Mask
     """(N,) whether that action took place, or was blocked."""
     action_count: int
+    vector_terms: Floats | None = None
+    """(N, F) of continuous actions, from `commands.vector_terms`. They are all action 0."""
+
+    @staticmethod
+    def of(walks: Sequence[Actions], space: ActionSpace) -> "Odometry":
+        """A segment for the actions (T,) or (T, K) of each walk, of which none was blocked."""
+        linked = np.concatenate([np.arange(len(walk) + 1) > 0 for walk in walks])
+        taken = np.zeros((len(linked), *walks[0].shape[1:]), walks[0].dtype)
+        taken[linked] = np.concatenate(walks)
+        if isinstance(space, int):
+            return Odometry(np.where(linked, taken, -1), linked, space)
+        terms = vector_terms(torch.from_numpy(taken).double(), space).numpy()
+        return Odometry(linked - 1, linked, 1, terms)
 
     def __len__(self) -> int:
         return len(self.actions)
 
     def unblocked(self) -> "Odometry":
         """For an agent with momentum, whom a wall slows but never blocks."""
-        return Odometry(self.actions, self.actions >= 0, self.action_count)
+        return replace(self, moved=self.actions >= 0)
 
     def cut(self, starts: Mask) -> "Odometry":
         """With further segments, which begin at these frames (N,)."""
-        return Odometry(np.where(starts, -1, self.actions), self.moved & ~starts, self.action_count)
+        return replace(self, actions=np.where(starts, -1, self.actions), moved=self.moved & ~starts)
 
-    def at_full_speed(self) -> "Odometry":
-        """Only the steps whose action was also the two before, of each action that has enough."""
-        held = self.moved & (
-            np.stack([np.roll(self.actions, k) for k in (1, 2)]) == self.actions
-        ).all(0)
-        rare = np.bincount(self.actions[held], minlength=self.action_count) < FEWEST_HELD
-        return Odometry(self.actions, held | self.moved & rare[self.actions], self.action_count)
+    def take(self, frames: Indices | Mask) -> "Odometry":
+        """Of whole segments."""
+        terms = None if self.vector_terms is None else self.vector_terms[frames]
+        return Odometry(self.actions[frames], self.moved[frames], self.action_count, terms)
 
     @cached_property
     def starts(self) -> Indices:
@@ -52,6 +64,24 @@ class Odometry:
     def segment(self) -> Indices:
         """(N,) each frame's segment."""
         return np.cumsum(self.actions < 0) - 1
+
+    @cached_property
+    def ages(self) -> Indices:
+        """(N,) the steps since the segment began."""
+        return np.arange(len(self)) - self.starts[self.segment]
+
+    @cached_property
+    def recent_terms(self) -> Floats:
+        """(N, LAGS · F): those of the last actions, the latest first. Before a segment there are
+        none. An index has a term for each action."""
+        terms = (
+            np.eye(self.action_count)[self.actions]
+            if self.vector_terms is None
+            else self.vector_terms
+        )
+        earlier = np.arange(len(self))[:, None] - np.arange(LAGS)
+        known = np.arange(LAGS) < self.ages[:, None]
+        return (terms[earlier.clip(min=0)] * known[..., None]).reshape(len(self), -1)
 
     @cached_property
     def fresh(self) -> Mask:
@@ -78,9 +108,15 @@ class Odometry:
 
     def dead_reckon(self, motions: SE2) -> SE2:
         """(N,) poses, each from its segment's start."""
-        heading = self.running_sum(motions.heading[self.actions] * self.moved)
-        steps = np.roll(np.exp(1j * heading), 1) * motions.position[self.actions] * self.moved
-        return SE2(self.running_sum(steps), heading)
+        strides, turns = motions.take(self.actions)
+        return self.integrate(SE2(strides * self.moved, turns * self.moved))
+
+    def integrate(self, steps: SE2) -> SE2:
+        """(N,) poses from each segment's start, given the step (N,) into each frame."""
+        linked = self.actions >= 0
+        heading = self.running_sum(steps.heading * linked)
+        strides = np.roll(np.exp(1j * heading), 1) * steps.position * linked
+        return SE2(self.running_sum(strides), heading)
 
     def running_sum(self, values: NDArray[Any]) -> NDArray[Any]:
         """The cumulative sum along each segment, from zero at its start."""

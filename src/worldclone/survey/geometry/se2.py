@@ -45,6 +45,12 @@ class SE2(NamedTuple):
         steps = before.inverse().compose(self)
         return SE2(steps.position, wrap(steps.heading))
 
+    def rotations(self) -> Floats:
+        """(..., 3, 3): from changes along the agent's axes to those along the map's."""
+        cos, sin, zero = np.cos(self.heading), np.sin(self.heading), 0 * self.heading
+        entries = cos, -sin, zero, sin, cos, zero, zero, zero, zero + 1
+        return np.stack(entries, -1).reshape(*zero.shape, 3, 3)
+
     def inverse(self) -> "SE2":
         return SE2(-np.exp(-1j * self.heading) * self.position, -self.heading)
 

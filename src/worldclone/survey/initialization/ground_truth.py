@@ -9,15 +9,21 @@ from worldclone.survey.frontend.descriptors import fit_features
 from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.frontend.image_motion import ImageMotion
 from worldclone.survey.frontend.retrieval import match_frames, match_noise
+from worldclone.survey.geometry.occupancy import OccupancyGrid
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.initialization.camera import guess_camera
 from worldclone.survey.motion.calibration import main_action
-from worldclone.survey.motion.linear import LinearMotionModel
+from worldclone.survey.motion.fitting import fit_motion
+from worldclone.survey.motion.linear import FULL_SPEED, LinearMotionModel
 from worldclone.survey.motion.model import MotionModel
 from worldclone.survey.motion.rigid import RigidMotionModel
 from worldclone.survey.reconstruction import FrontEnd, Reconstruction
 
+ROOMY = 0.8
+"""This many steps within the visited area, most steps are free."""
+EXACT_ROUNDS = 8
+TYPICAL_ONE_IN = 100
 FIXED = 0.02
 """Steps are fixed if, on average, they differ from their action's by less than this many steps."""
 
@@ -29,13 +35,13 @@ def true_poses(cache: FrameCache, config: SurveyConfig) -> Reconstruction:
     odometry = cache.odometry((table != np.roll(table, 1, 0)).any(1))
     if not (odometry.moved & (table[:, :2] != np.roll(table[:, :2], 1, 0)).any(1)).any():
         raise NoSurvey("the poses never move")
-    flow = ImageMotion(cache.small, odometry)
-    rough = flow.turns()
     # Data sets differ in which way y and the heading run. Turning left must shift the picture
     # right, and an action must be the same motion at every heading.
-    turn_sign = 1 if _motions(odometry, SE2.from_array(table)).heading @ rough >= 0 else -1
+    typical = _typical(odometry, SE2.from_array(table))
+    turns = _motions(typical, SE2.from_array(table)).heading
+    turn_sign = 1 if turns @ ImageMotion(cache.small, typical).turns() >= 0 else -1
     options = [SE2.from_array(table * (1, y_sign, turn_sign)) for y_sign in (1, -1)]
-    poses = max(options, key=lambda poses: np.abs(_motions(odometry, poses).position).sum())
+    poses = max(options, key=lambda x: np.abs(_motions(odometry, x).position) @ odometry.uses)
     motions = _motions(odometry, poses)
     unit = motions.position[main_action(odometry, motions)]
     poses = SE2(poses.position / abs(unit), poses.heading + np.angle(unit))
@@ -43,19 +49,45 @@ def true_poses(cache: FrameCache, config: SurveyConfig) -> Reconstruction:
         SE2(np.round(motions.position / unit, 9), motions.heading)
     )
 
-    features = fit_features(cache.small, odometry, rough)
-    matches = match_frames(features(cache.small), odometry)
     linked = odometry.actions >= 0
+    features = fit_features(cache.small, odometry, poses.increments().heading * linked)
+    matches = match_frames(features(cache.small), odometry)
     threshold = _static_threshold(cache.changes[linked], odometry.moved[linked])
-    if np.linalg.norm(motion.residuals(odometry, poses)[odometry.moved], axis=1).mean() > FIXED:
-        flow, odometry = ImageMotion(cache.small, odometry.at_full_speed()), odometry.unblocked()
-        unit = LinearMotionModel.from_exact(odometry, poses).gauge(odometry).unit
-        poses = SE2(poses.position / unit, poses.heading)
-        motion = LinearMotionModel.from_exact(odometry, poses)
-    camera = guess_camera(flow, motion.steady())
+    misfit = np.linalg.norm(motion.residuals(odometry, poses)[odometry.moved], axis=1).mean()
+    if cache.space or misfit > FIXED:
+        odometry, speed = odometry.unblocked(), np.abs(poses.increments().position[linked])
+        poses = SE2(poses.position / np.quantile(speed, FULL_SPEED), poses.heading)
+        motion = _exact_motion(odometry, poses)
+        camera = guess_camera(ImageMotion(cache.small, typical), _motions(typical, poses))
+    else:
+        camera = guess_camera(ImageMotion(cache.small, odometry), motion.steady())
     front_end = FrontEnd(features, threshold, match_noise(poses, matches), *camera)
     registered = np.ones(len(odometry.starts), bool)
     return Reconstruction(cache, config, front_end, odometry, motion, poses, registered, known=True)
+
+
+def _exact_motion(odometry: Odometry, poses: SE2) -> LinearMotionModel:
+    ground = OccupancyGrid(poses.position)
+    roomy = ground.inward[ground.cells(poses.position)] > ROOMY
+    return fit_motion(odometry, poses.increments(), roomy[:, None] + 0.01, EXACT_ROUNDS)
+
+
+def _typical(odometry: Odometry, poses: SE2) -> Odometry:
+    """As if there were two actions: some steps that are much the same fast stride, and some that
+    are much the same sharp turn. Neither depends on the way that y runs."""
+    strides, turns = poses.increments()
+    lengths, steps = np.abs(strides), np.flatnonzero(odometry.moved)
+    sharpest = turns[steps][np.argsort(np.abs(turns[steps]))[int(FULL_SPEED * (len(steps) - 1))]]
+    fastest, actions = np.quantile(lengths[steps], FULL_SPEED), odometry.actions.clip(max=0)
+    unit, moved = abs(sharpest) + 1e-9, np.zeros(len(odometry), bool)
+    oddness = (
+        np.abs(lengths / (fastest + 1e-9) - 1) + np.abs(turns) / unit,
+        np.abs(turns - sharpest) / unit + lengths / (fastest + 1e-9) / 4,
+    )
+    for action, odd in enumerate(oddness):
+        own = steps[np.argsort(odd[steps], kind="stable")[: 1 + len(steps) // TYPICAL_ONE_IN]]
+        actions[own], moved[own] = action, True
+    return Odometry(actions, moved, len(oddness))
 
 
 def _motions(odometry: Odometry, poses: SE2) -> SE2:

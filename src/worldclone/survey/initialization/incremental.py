@@ -4,6 +4,7 @@ Matches only propose where a segment lies. A proposal is judged by all of the se
 that a view which contradicts the map counts against it. That is what tells look-alike places apart.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.sparse import csr_array
 
 from worldclone.data.episode import Floats
 from worldclone.survey.config import SurveyConfig
+from worldclone.survey.errors import NoSurvey
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.ransac import propose
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask
@@ -22,7 +24,6 @@ from worldclone.survey.optim.pose_graph import solve_pose_graph
 
 HEADING_BINS = 24
 FOLDS = 4
-TRIED = 96
 VOTING_FRAMES = 128
 """Of a segment."""
 WEAK_PROPOSAL = 0.15
@@ -34,6 +35,10 @@ LAXER = 2
 CLEAR_LEAD = 0.25
 """Over the next best place, as a share of the evidence."""
 POSE_GRAPH_MATCHES = 60_000
+ENOUGH_REGISTERED = 0.6
+"""A share of the segments. The rest may be of another map, which a laxer standard lets in."""
+LAX = (4, 2)
+"""The allowance and the least agreement of a second registration, as multiples of the first's."""
 
 
 class Registration(NamedTuple):
@@ -67,6 +72,9 @@ def _voters(odometry: Odometry, local: SE2, side: float) -> tuple[Indices, Float
 
 
 class Registrar:
+    tried = 96
+    """The fewest segments that a round of growth chooses from."""
+
     def __init__(
         self,
         odometry: Odometry,
@@ -98,7 +106,7 @@ class Registrar:
         for first in linked[:: max(1, len(linked) // (2 * attempts))][:attempts]:
             found.append(self.register(first))
             found.sort(key=lambda each: -each.agreement)
-            if len(found) > 1 and _alike(found[0], found[1], self.tolerance):
+            if self._settled(found):
                 break
         return found[0]
 
@@ -177,7 +185,7 @@ class Registrar:
         while not registered.all():
             wanted = max(1, round(self.config.growth_share * registered.sum()))
             promise = np.where(registered, 0, self.links @ registered)
-            tried = np.argsort(-promise, kind="stable")[: max(TRIED, 4 * wanted)]
+            tried = np.argsort(-promise, kind="stable")[: max(self.tried, 4 * wanted)]
             tried = tried[promise[tried] > 0]
             found, _, clarity = self._place(tried, starts, registered, self.config.allowance)
             chosen = np.argsort(-clarity, kind="stable")[:wanted]
@@ -238,17 +246,38 @@ class Registrar:
         best = SE2(np.zeros(len(segments), complex), np.zeros(len(segments)))
         evidence = np.zeros((2, len(segments)))
         for k, segment in enumerate(segments):
-            places, support = self._propose(segment, view_map)
-            if len(support):
-                frames, strong = self.frames[segment], support >= WEAK_PROPOSAL * support[0]
-                votes = self._votes(view_map, places.take(strong), frames, allowance)
-                scores = votes @ self.weights[frames]
-                order = np.argsort(-scores, kind="stable")[:2]
-                evidence[: len(order), k] = scores[order]
-                best.position[k], best.heading[k] = (part[order[0]] for part in places)
+            if found := self._place_one(segment, view_map, allowance):
+                _assign(best, np.array([k]), found[0])
+                evidence[: len(found[1]), k] = found[1]
         lengths = np.bincount(self.odometry.segment, self.weights)[segments]
         evidence *= evidence[0] > np.minimum(FEWEST_VOTES, FEWEST_VOTES_SHARE * lengths)
         return best, evidence[0], evidence[0] - evidence[1].clip(min=0)
+
+    def _place_one(
+        self, segment: int, view_map: ViewMap, allowance: float
+    ) -> tuple[SE2, Floats] | None:
+        """The best start (1,), and the evidence for it and for any next best."""
+        places, support = self._propose(segment, view_map)
+        if not len(support):
+            return None
+        frames, strong = self.frames[segment], support >= WEAK_PROPOSAL * support[0]
+        scores = (
+            self._votes(view_map, places.take(strong), frames, allowance) @ self.weights[frames]
+        )
+        order = np.argsort(-scores, kind="stable")[:2]
+        return places.take(order[:1]), scores[order]
+
+    def _settled(self, found: list[Registration]) -> bool:
+        """Whether one rigid motion carries nearly every segment of the best map onto the next."""
+        if len(found) < 2:
+            return False
+        one, other = found[:2]
+        both = one.registered & other.registered
+        first, second = (each.starts.take(both) for each in (one, other))
+        return bool(propose(*first, *second, self.tolerance)[2].max(initial=0) > 0.9 * len(both))
+
+    def _unplaced(self, frames: Indices) -> SE2:
+        return self.local.take(frames)
 
     def _view_map(self, starts: SE2, registered: Mask) -> ViewMap:
         segment, sigmas = self.odometry.segment, (self.calibration.noise, self.heading_sigma / 2)
@@ -269,7 +298,7 @@ class Registrar:
 
     def _votes(self, view_map: ViewMap, starts: SE2, frames: Indices, allowance: float) -> Floats:
         """(K, n), of some frames of one segment."""
-        poses = starts.take((slice(None), None)).compose(self.local.take(frames))
+        poses = starts.take((slice(None), None)).compose(self._unplaced(frames))
         every = np.tile(frames, len(starts.heading))
         flat = SE2(poses.position.ravel(), poses.heading.ravel())
         return view_map.votes(flat, every, allowance).reshape(-1, len(frames))
@@ -279,8 +308,19 @@ def _assign(target: SE2, index: Indices, values: SE2) -> None:
     target.position[index], target.heading[index] = values
 
 
-def _alike(one: Registration, other: Registration, tolerance: float) -> bool:
-    """Whether one rigid motion carries nearly every segment of one map onto the other."""
-    both = one.registered & other.registered
-    *_, support = propose(*one.starts.take(both), *other.starts.take(both), tolerance)
-    return support.max(initial=0) > 0.9 * len(both)
+def first_map(
+    make: Callable[[SurveyConfig], Registrar], config: SurveyConfig
+) -> tuple[SurveyConfig, Registrar, Registration]:
+    """By the strict allowance, which tells look-alike places apart. Where every view recurs all
+    over the map, no place can meet it, and a laxer one is tried. Raises `NoSurvey`."""
+    strict, found = config.registration, []
+    for allowance, least in ((1, 1), LAX):
+        own = strict.model_copy(update={"allowance": allowance * strict.allowance})
+        registrar = make(config := config.model_copy(update={"registration": own}))
+        if (best := registrar.best()).agreement >= least * strict.least_agreement:
+            found.append((config, registrar, best))
+            if best.registered.mean() >= ENOUGH_REGISTERED:
+                break
+    if not found:
+        raise NoSurvey("the episodes contradict each other")
+    return max(found, key=lambda each: each[2].registered.mean())

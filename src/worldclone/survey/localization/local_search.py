@@ -18,7 +18,6 @@ from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Mask
 from worldclone.survey.localization.smoother import Clip
 from worldclone.survey.motion.contact_step import ContactModel
-from worldclone.survey.motion.linear import histories
 
 # Lengths are in steps.
 SPACING = 0.14
@@ -42,9 +41,8 @@ class LocalSearch:
     def ahead(self, table: Floats, odometry: Odometry) -> Floats:
         """The pose (3,) that follows a clip's first poses (t, 3)."""
         before, last = (SE2.from_array(table[[t]]) for t in (max(0, len(table) - 2), -1))
-        return self.contact_model.step(before, last, histories(odometry)[[len(table)]]).to_array()[
-            0
-        ]
+        inputs = self.contact_model.motion.inputs(odometry).take(np.array([len(table)]))
+        return self.contact_model.step(before, last, inputs).to_array()[0]
 
     def repair(self, table: Floats, fitting: Mask, odometry: Odometry, clip: Clip) -> Floats:
         """A path (C, 3), with its frames placed anew that are not `fitting` (C,)."""

@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor
 
-from worldclone.data.episode import Floats
-from worldclone.models.momentum import HISTORY
-from worldclone.survey.geometry.se2 import SE2, Indices
+from worldclone.data.episode import Actions, Floats
+from worldclone.models.commands import LAGS
+from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.localization.relocalizer import Relocalizer
 from worldclone.survey.localization.window_tracker import WindowTracker
 
@@ -84,7 +84,7 @@ class MomentumTracker:
     schedule: Collection[int] = (1, 7, 15)
 
     def __init__(
-        self, window: WindowTracker, frames: Tensor, features: Tensor, actions: Indices
+        self, window: WindowTracker, frames: Tensor, features: Tensor, actions: Actions
     ) -> None:
         self.window, self.frames, self.features, self.actions = window, frames, features, actions
         self.misfits, self.path = 0, np.empty((len(frames), 3))
@@ -102,7 +102,7 @@ class MomentumTracker:
         return self.path[t].copy()
 
     def extend(self, t: int) -> Floats:
-        known = slice(max(0, t - HISTORY), t)
+        known = slice(max(0, t - LAGS), t)
         past = SE2.from_array(self.path[known])
         self.path[t], fits = self.window.extend(past, self.actions[known], self.frames[t])
         self.misfits = 0 if fits else self.misfits + 1

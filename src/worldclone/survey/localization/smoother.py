@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from worldclone.data.episode import Floats
+from worldclone.data.episode import Actions, Floats
+from worldclone.models.actions import ActionSpace
 from worldclone.models.momentum import HISTORY
 from worldclone.models.scene.renderer import Renderer
 from worldclone.survey.geometry.odometry import Odometry
@@ -15,7 +16,7 @@ from worldclone.survey.localization.hypotheses import SAME_PLACE
 from worldclone.survey.localization.relocalizer import FITTING
 from worldclone.survey.motion.contact_factors import ContactFactors
 from worldclone.survey.motion.contact_step import ContactModel
-from worldclone.survey.motion.prior import MotionPrior
+from worldclone.survey.motion.prior import MotionPrior, ProcessNoise
 from worldclone.survey.optim.factors import UnaryFactors, bounded, pose_priors
 from worldclone.survey.photometric.align import patch_errors
 from worldclone.survey.photometric.linearize import deltas_at, strip_factors
@@ -38,8 +39,8 @@ not fit."""
 class Clip(NamedTuple):
     """A clip of C poses, of whose last n there are frames."""
 
-    actions: Indices
-    """(C-1,)."""
+    actions: Actions
+    """(C-1,), or vectors."""
     frames: Tensor
     usual: Floats
     """(n,) the renderer's error that each frame should have."""
@@ -82,7 +83,8 @@ class Smoother:
     """Gauss–Newton on whole paths. Each round has the `sigma` of a free stride, in steps, and
     a stencil half as many radians wide."""
 
-    def __init__(self, renderer: Renderer, contact_model: ContactModel) -> None:
+    def __init__(self, renderer: Renderer, contact_model: ContactModel, space: ActionSpace) -> None:
+        self.space = space
         self.motion, self.obstacles, self.body = contact_model
         self.preview = renderer.preview(PREVIEW_ROWS, PREVIEW_COLUMNS)
 
@@ -112,7 +114,7 @@ class Smoother:
         )
 
     def solve(
-        self, paths: SE2, actions: Indices, factors: UnaryFactors, sigma: float
+        self, paths: SE2, actions: Actions, factors: UnaryFactors, sigma: float
     ) -> tuple[SE2, Floats]:
         """One step for paths (K, C). Also how broken each was (K,)."""
         table, count = paths.to_array(), len(paths.heading)
@@ -122,7 +124,8 @@ class Smoother:
         touched, touching = contacts.touching(sigma)
         walls = touching.summed(touched.nonzero()[0], len(odometry))
         both = UnaryFactors(factors.information + walls.information, factors.rhs + walls.rhs)
-        expected = contacts.process_noise(sigma)._replace(dof=SMOOTHER_DOF)
+        covariance, mean, _ = contacts.process_noise(sigma)
+        expected = ProcessNoise(covariance + self.motion.forgotten(odometry), mean, SMOOTHER_DOF)
         change = MotionPrior(odometry, poses, self.motion, expected).solve(both)
         discontinuities = (
             np.hypot(residuals[:, 0], residuals[:, 1]) / DISCONTINUITY
@@ -130,6 +133,5 @@ class Smoother:
         discontinuities = discontinuities.reshape(count, -1)[:, HISTORY:].sum(1)
         return paths.retract(bounded(change).reshape(table.shape)), discontinuities
 
-    def odometry(self, actions: Indices, copies: int = 1) -> Odometry:
-        into = np.tile(np.append(-1, actions), copies)
-        return Odometry(into, into >= 0, self.motion.action_count)
+    def odometry(self, actions: Actions, copies: int = 1) -> Odometry:
+        return Odometry.of([actions] * copies, self.space)

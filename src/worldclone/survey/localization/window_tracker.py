@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from worldclone.data.episode import Floats
-from worldclone.models.momentum import HISTORY
-from worldclone.survey.geometry.se2 import SE2, Indices
+from worldclone.data.episode import Actions, Floats
+from worldclone.models.actions import ActionSpace
+from worldclone.models.commands import LAGS
+from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.localization.hypotheses import BLURRED
 from worldclone.survey.localization.local_search import LocalSearch
 from worldclone.survey.localization.relocalizer import FITTING, SURE, Relocalizer, confidence
@@ -34,12 +35,14 @@ LONGEST_SEEDED = 32
 
 
 class WindowTracker:
-    def __init__(self, relocalizer: Relocalizer, contact_model: ContactModel) -> None:
+    def __init__(
+        self, relocalizer: Relocalizer, contact_model: ContactModel, space: ActionSpace
+    ) -> None:
         self.relocalizer, self.database = relocalizer, relocalizer.database
-        self.smoother = Smoother(relocalizer.renderer, contact_model)
+        self.smoother = Smoother(relocalizer.renderer, contact_model, space)
         self.search = LocalSearch(relocalizer.pyramid[BLURRED.pixels], contact_model)
 
-    def locate(self, frames: Tensor, features: Tensor, actions: Indices) -> tuple[SE2, Floats]:
+    def locate(self, frames: Tensor, features: Tensor, actions: Actions) -> tuple[SE2, Floats]:
         """Frames (C, H, W, 3), actions (C-1,) → the paths (K, C) that they fit, best first, and the
         confidence in each."""
         clip = Clip(actions, frames, self.relocalizer.usual.errors(frames), self._weights(features))
@@ -52,12 +55,12 @@ class WindowTracker:
         found = self.smoother.refine(rivals, clip, FINISHING).best(np.inf)
         return SE2.from_array(found.table), confidence(found.errors, found.misfit(clip))
 
-    def extend(self, path: SE2, actions: Indices, frame: Tensor) -> tuple[Floats, bool]:
+    def extend(self, path: SE2, actions: Actions, frame: Tensor) -> tuple[Floats, bool]:
         """After the poses (t,) and their actions (t,), the pose (3,) of the next frame (H, W, 3),
         and whether it fits."""
-        known = path.take(slice(-HISTORY, None)).to_array()
+        known = path.take(slice(-LAGS, None)).to_array()
         usual = self.relocalizer.usual.errors(frame[None])
-        clip = Clip(actions[-HISTORY:], frame[None], usual, np.ones(1))
+        clip = Clip(actions[-LAGS:], frame[None], usual, np.ones(1))
         table = np.vstack([known, self.search.ahead(known, self.smoother.odometry(clip.actions))])
         found = self.smoother.refine(SE2.from_array(table[None]), clip, EXTENDING)
         return found.table[0, -1], found.misfit(clip) < FITTING

@@ -11,7 +11,6 @@ from scipy.ndimage import maximum_filter1d
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Mask
 from worldclone.survey.motion.contact_step import ContactModel
-from worldclone.survey.motion.linear import histories
 
 # Lengths are in steps.
 SOUND, BROKEN = 0.2, 0.3
@@ -22,8 +21,8 @@ LONGEST_MISS = 1.2
 def replayed(odometry: Odometry, poses: SE2, clear: Mask, contact_model: ContactModel) -> SE2:
     """(N,) with the broken stretches between `clear` frames (N,) replaced by their replays, where
     those arrive about where the trajectory goes on."""
-    frames, history = np.arange(len(odometry)), histories(odometry)
-    ages = frames - odometry.starts[odometry.segment]
+    frames, ages = np.arange(len(odometry)), odometry.ages
+    inputs = contact_model.motion.inputs(odometry)
     errors = np.hypot(*contact_model.errors(odometry, poses)[:, :2].T)
     sound = clear & (maximum_filter1d(errors, 3) < SOUND)
     trusted = sound & np.roll(sound, 1) | (ages < 2)
@@ -32,7 +31,9 @@ def replayed(odometry: Odometry, poses: SE2, clear: Mask, contact_model: Contact
     replay, pasts = poses.position.copy(), SE2(poses.position.copy(), poses.heading)
     for age in range(2, ages.max() + 1):
         t = np.flatnonzero(ages == age)
-        replay[t] = contact_model.step(pasts.take(t - 2), pasts.take(t - 1), history[t]).position
+        replay[t] = contact_model.step(
+            pasts.take(t - 2), pasts.take(t - 1), inputs.take(t)
+        ).position
         pasts.position[t] = replay[t]
         anew = np.append(t[trusted[t]], t[trusted[t]] - 1)
         pasts.position[anew] = poses.position[anew]

@@ -19,7 +19,7 @@ from worldclone.survey.geometry.se2 import SE2, Complex, Indices, Mask, wrap
 from worldclone.survey.optim.robust import robust_weights
 
 TURN_CANDIDATES = 8
-RIGID_DRIFT, MOMENTUM_DRIFT = 0.05, 0.2
+RIGID_DRIFT = 0.05
 """The share of its length by which a right loop may stay open."""
 FEWEST_USES = 10
 """A rarer action must not sway the fit of the others."""

@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from worldclone.data.episode import Floats
 from worldclone.survey.geometry.obstacles import Obstacles
+from worldclone.survey.geometry.occupancy import OccupancyGrid
 from worldclone.survey.geometry.se2 import SE2, Mask
 from worldclone.survey.motion.prior import ProcessNoise
 from worldclone.survey.optim.factors import UnaryFactors
@@ -18,12 +19,14 @@ from worldclone.survey.optim.robust import STUDENT_DOF
 
 LOOSE = 4.0
 """The variance of a motion residual across a wall: so large that the step says nothing that way."""
+RADIUS_GAIN = 8.0
+"""Walls and poses hold the radius in place, so a plain Newton step falls this much short."""
+STRAYING = 0.5
+"""In steps: how far a frame may well be from the ground that many others cover."""
 FIRM = 0.1
 """A step that aims this far into a wall surely met it."""
 TURN_SHARE = 0.012
 """The sigma of a free turn in radians, for each step of a free translation's."""
-RADIUS_GAIN = 8.0
-"""Walls and poses hold the radius in place, so a plain Newton step falls this much short."""
 
 
 class BodyParams(NamedTuple):
@@ -110,3 +113,11 @@ def _slope(x: Floats, y: Floats, weights: Floats) -> float:
     """Of a line through the origin, by least absolute errors."""
     ratios, weights = np.append(x * y / (x**2 + 1e-9), 0), np.append(weights * np.abs(x), 1e-9)
     return float(np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def staying_inside(poses: SE2, usable: Mask) -> UnaryFactors:
+    """Frames that show nothing would follow their commands through a wall. These factors draw them
+    back to where the agent often was."""
+    back = OccupancyGrid(poses.position[usable]).outside(poses.position)
+    ways = SE2(back / (np.abs(back) + 1e-9), np.zeros(len(back))).to_array() / STRAYING
+    return UnaryFactors(ways[:, :, None] * ways[:, None], ways * np.abs(back)[:, None] / STRAYING)

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_banded
+from scipy.optimize import nnls
 from scipy.signal import lfilter
 from scipy.sparse import csr_array, eye_array, hstack
 from scipy.sparse.linalg import splu
 
 from worldclone.data.episode import Floats
+from worldclone.models.commands import LAGS
 from worldclone.models.momentum import HISTORY
-from worldclone.survey.geometry.occupancy import OccupancyGrid
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Indices
 from worldclone.survey.motion.calibration import main_action
@@ -20,14 +21,20 @@ from worldclone.survey.optim.robust import robust_weights
 
 RIDGE = 3.0
 """In steps seen. A rare history falls back on the shorter one that it ends with."""
+USUAL_GAINS = np.array([0.1, 0.01])
+"""Of one lagged term, on a stride and on a turn."""
+UNKNOWN_START = np.array([0.5, 0.5, 0.15])
+"""The error of a segment's first steps, before which the agent may have been moving."""
 MOST_RETAINED = 0.95
-EXACT_SCALES = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.01)
-ROOMY = 0.8
-"""This many steps within the visited area, most steps are free."""
+LEAST_EFFECT = 3e-4
+"""A share of the steps' mean square. Lags can stand in for the last retained share in free motion,
+so it counts only as far as it explains more than this."""
 EVENED_HISTORIES = 64
 STRETCH_STEPS = 30
 LARGEST_SLIP = 0.15
 """In radians. A turn that is farther off has lost its place."""
+FULL_SPEED = 0.95
+"""The quantile of the free strides that is the unit of length."""
 
 
 class Gauge(NamedTuple):
@@ -43,57 +50,86 @@ class Gauge(NamedTuple):
 
 
 class LinearMotionModel(NamedTuple):
-    """A `MotionModel` in which a step is an input that the last few actions choose, plus a share of
-    the step before.
-
-    It is an ARX model: `gains` weigh the inputs, and `retention` the last velocity.
+    """A `MotionModel` in which a step is an input that the recent actions choose, plus a share of
+    the step before: an ARX model. An input's stride is counted halfway through its turn.
     """
 
     gains: SE2
     """((A + 1) ** HISTORY,) by `histories`."""
     retention: Floats
     """As in `MomentumDynamics`."""
+    lagged: Floats
+    """(LAGS · F, 3): what each of `Odometry.recent_terms` adds to the gain."""
 
     @property
     def action_count(self) -> int:
         return round(len(self.gains.heading) ** (1 / HISTORY)) - 1
 
-    def predict(self, before: SE2, history: Indices) -> SE2:
-        gain, (strides, turns) = self.gains.take(history), _carried(before)
+    def inputs(self, odometry: Odometry) -> SE2:
+        """(N,)."""
+        return _inputs(self.gains.take(histories(odometry)), odometry.recent_terms @ self.lagged)
+
+    def predict(self, before: SE2, inputs: SE2) -> SE2:
+        strides, turns = _carried(before)
         return SE2(
-            gain.position + strides @ self.retention[:2], gain.heading + turns @ self.retention[2:]
+            inputs.position + strides @ self.retention[:2],
+            inputs.heading + turns @ self.retention[2:],
         )
 
+    def free_steps(self, odometry: Odometry, steps: SE2) -> SE2:
+        """(N,) each as it would have been after the one before, with nothing in its way."""
+        return self.predict(_previous(odometry, steps), self.inputs(odometry))
+
     def residuals(self, odometry: Odometry, poses: SE2) -> Floats:
-        free = self.predict(_previous(odometry, poses.increments()), histories(odometry))
-        return step_residuals(odometry, poses, free)
+        return step_residuals(odometry, poses, self.free_steps(odometry, poses.increments()))
 
     def jacobian(self, odometry: Odometry, poses: SE2) -> Floats:
         retention = self.retention[:, None] * np.roll(odometry.actions >= 0, 1)
-        return step_jacobian(poses, self.gains.position[histories(odometry)], retention)
+        return step_jacobian(poses, self.inputs(odometry).position, retention)
 
     def dead_reckon(self, odometry: Odometry) -> SE2:
-        history, linked = histories(odometry), odometry.actions >= 0
-        steps, (ground, agent, turning) = self.gains.take(history), self.retention
+        steps, linked = self.inputs(odometry), odometry.actions >= 0
+        ground, agent, turning = self.retention
         turns = _recur(steps.heading * linked, turning * linked)
         kept = (ground * np.exp(-1j * np.roll(turns, 1)) + agent) * linked
-        steps = SE2(_recur(steps.position * linked, kept), turns)
-        heading = odometry.running_sum(steps.heading * linked)
-        strides = np.exp(1j * np.roll(heading, 1)) * steps.position * linked
-        return SE2(odometry.running_sum(strides), heading)
+        return odometry.integrate(SE2(_recur(steps.position * linked, kept), turns))
+
+    def forgotten(self, odometry: Odometry) -> Floats:
+        """(N, 3, 3): about the covariance that actions from before a segment add to each step."""
+        older = self.lagged.reshape(LAGS, -1, 3)[::-1].cumsum(0)[::-1]
+        x, y, turn = np.square(np.vstack([older, 0 * older[:1]])).sum(1).T
+        variances = np.column_stack([x + y, x + y, turn]) / (
+            1 if self.action_count == 1 else self.action_count
+        )
+        variances[1:HISTORY] += UNKNOWN_START**2
+        return variances[odometry.ages.clip(max=LAGS), :, None] * np.eye(3)
+
+    def full_speed(self, odometry: Odometry) -> float:
+        strides = self.dead_reckon(odometry).increments().position[odometry.actions >= 0]
+        return float(np.quantile(np.abs(strides), FULL_SPEED))
+
+    def scaled(self, factor: float) -> "LinearMotionModel":
+        gains = SE2(self.gains.position * factor, self.gains.heading)
+        return LinearMotionModel(gains, self.retention, self.lagged * (factor, factor, 1))
 
     def steady(self) -> SE2:
+        """Of continuous actions, about that of their mean."""
         count = self.action_count
         history = np.arange(count) * ((count + 1) ** np.arange(HISTORY)).sum()
-        gains, (ground, agent, turning) = self.gains.take(history), self.retention
+        held = self.lagged.reshape(LAGS, -1, 3).sum(0)[:count]
+        gains, (ground, agent, turning) = _inputs(self.gains.take(history), held), self.retention
         turns = gains.heading / (1 - turning)
         return SE2(gains.position / (1 - agent - ground * np.exp(-1j * turns)), turns)
 
     @staticmethod
     def fit(
-        odometry: Odometry, steps: SE2, weights: Floats, retention: Floats | SE2
+        odometry: Odometry,
+        steps: SE2,
+        weights: Floats,
+        retention: Floats | SE2,
+        noise: Floats = USUAL_GAINS,
     ) -> "LinearMotionModel":
-        """Least squares, with `weights` (N, 2) for strides and turns.
+        """Least squares, with `weights` (N, 2) for strides and turns of some `noise` (2,).
 
         `retention` is kept as it is, or is fitted through smoother steps that serve as instruments:
         the noise in `steps` would shrink it.
@@ -102,33 +138,33 @@ class LinearMotionModel(NamedTuple):
         rows = np.arange(kinds**HISTORY)
         # A gain is the sum of one term for each length of history.
         terms = hstack([_one_hot(rows % kinds**n, kinds**n) for n in range(1, HISTORY + 1)], "csr")
-        design = _one_hot(history, len(rows)) @ terms
+        design = _one_hot(history, len(rows)) @ terms, odometry.recent_terms
         weights = weights / (weights.mean(0) + 1e-12) * (odometry.actions >= 0)[:, None]
-        carried = _carried(_previous(odometry, steps))
+        carried, ridges = _carried(_previous(odometry, steps)), (noise / USUAL_GAINS) ** 2
         given = (
             _carried(_previous(odometry, retention))
             if isinstance(retention, SE2)
             else np.split(retention, [2])
         )
-        strides, by_stride = _regress(design, carried[0], steps.position, weights[:, 0], given[0])
-        turns, by_turn = _regress(design, carried[1], steps.heading, weights[:, 1], given[1])
-        return LinearMotionModel(
-            SE2(terms @ strides, terms @ turns.real), np.append(by_stride, by_turn)
+        turns, by_turn = _regress(
+            *design, carried[1], steps.heading, weights[:, 1], given[1], ridges[1]
         )
-
-    @staticmethod
-    def from_exact(odometry: Odometry, poses: SE2) -> "LinearMotionModel":
-        """From poses so good that the free steps stand out as those that fit."""
-        ground = OccupancyGrid(poses.position)
-        roomy = (ground.inward[ground.cells(poses.position)] > ROOMY)[:, None] + 1e-3
-        steps, weights = poses.increments(), np.ones((len(odometry), 2))
-        for scale in EXACT_SCALES:
-            motion = LinearMotionModel.fit(odometry, steps, weights * roomy, steps)
-            shift, turn = SE2.from_array(motion.residuals(odometry, poses))
-            # An agent that is stuck would fit a model that never moves.
-            moving = robust_weights(np.abs(shift), scale) * (np.abs(steps.position) + 0.05)
-            weights = np.column_stack([moving, robust_weights(turn, scale / 5)])
-        return motion
+        turns, late_turns = np.split(turns.real, [terms.shape[1]])
+        halfway = np.exp(-0.5j * (design[0] @ turns + design[1] @ late_turns))
+        strides, by_stride = _regress(
+            *design,
+            carried[0] * halfway[:, None],
+            steps.position * halfway,
+            weights[:, 0],
+            given[0] * halfway[:, None] if given[0].ndim == 2 else given[0],
+            ridges[0],
+        )
+        strides, late = np.split(strides, [terms.shape[1]])
+        return LinearMotionModel(
+            SE2(terms @ strides, terms @ turns),
+            np.append(by_stride, by_turn),
+            np.column_stack([late.real, late.imag, late_turns]),
+        )
 
     def debiased(self, odometry: Odometry, poses: SE2, free: Floats) -> "LinearMotionModel":
         """With turns that add up rightly over long stretches of the steps that were `free` (N,).
@@ -149,16 +185,23 @@ class LinearMotionModel(NamedTuple):
             change = np.linalg.solve(weighted @ design + ridge, weighted @ target)
         turns = self.gains.heading.copy()
         turns[common] += change
-        return LinearMotionModel(SE2(self.gains.position, turns), self.retention)
+        return self._replace(gains=SE2(self.gains.position, turns))
 
     def under(self, gauge: Gauge, odometry: Odometry) -> "LinearMotionModel":
         """The same free motion, of the poses that `gauge` gives."""
         steps = gauge(self.dead_reckon(odometry)).increments()
-        fitted = LinearMotionModel.fit(odometry, steps, np.ones((len(odometry), 2)), self.retention)
-        return LinearMotionModel(SE2(fitted.gains.position, self.gains.heading), self.retention)
+        weights = np.ones((len(odometry), 2))
+        fitted = LinearMotionModel.fit(odometry, steps, weights, self.retention, USUAL_GAINS / 10)
+        lagged = np.column_stack([fitted.lagged[:, :2], self.lagged[:, 2]])
+        return LinearMotionModel(
+            SE2(fitted.gains.position, self.gains.heading), self.retention, lagged
+        )
 
     def gauge(self, odometry: Odometry) -> Gauge:
-        """To the point that turns move least, and to the main action's full speed along +x."""
+        """To the point that turns move least, and to the main action's full speed along +x.
+        Continuous actions have no main one, and only their unit changes."""
+        if odometry.vector_terms is not None:
+            return Gauge(SE2(np.zeros(1, complex), np.zeros(1)), self.full_speed(odometry))
         strides, turns = self.steady()
         lever = np.exp(1j * turns) - 1
         pivot = -np.vdot(lever * odometry.uses, strides) / (
@@ -175,6 +218,11 @@ def histories(odometry: Odometry) -> Indices:
     kinds = odometry.action_count + 1
     actions = odometry.actions[np.maximum(frames, odometry.starts[odometry.segment, None])] % kinds
     return actions @ kinds ** np.arange(HISTORY)
+
+
+def _inputs(gains: SE2, added: Floats) -> SE2:
+    turns = gains.heading + added[:, 2]
+    return SE2((gains.position + added[:, 0] + 1j * added[:, 1]) * np.exp(0.5j * turns), turns)
 
 
 def _recur(inputs: NDArray[Any], shares: NDArray[Any]) -> NDArray[Any]:
@@ -203,21 +251,35 @@ def _one_hot(indices: Indices, count: int) -> csr_array:
 
 
 def _regress(
-    design: csr_array,
+    sparse: csr_array,
+    dense: Floats,
     carried: NDArray[Any],
     target: NDArray[Any],
     weights: Floats,
     shares: NDArray[Any],
+    ridge: float,
 ) -> tuple[NDArray[Any], Floats]:
-    """The coefficients of `design`, and the real shares (K,) of `carried` (N, K).
+    """The coefficients of both designs in turn, and the real shares (K,) of `carried` (N, K).
 
     `shares` are those, or instruments (N, K) for them.
     """
-    weighted, values = design.T * weights, np.column_stack([carried, target])
-    normal = (weighted @ design + RIDGE * eye_array(design.shape[1])).astype(complex)
-    means = splu(normal.tocsc()).solve(weighted @ values)
+    count, instruments = carried.shape[1], [shares] * (shares.ndim == 2)
+    values = np.column_stack([carried, target, *instruments]).astype(complex).view(float)
+    weighted, scaled = sparse.T * weights, dense * weights[:, None]
+    solver = splu((weighted @ sparse + RIDGE * eye_array(sparse.shape[1])).tocsc())
+    mixed, own = weighted @ dense, solver.solve(weighted @ values)
+    eliminated = solver.solve(mixed)
+    schur = scaled.T @ dense - mixed.T @ eliminated + ridge * np.eye(dense.shape[1])
+    late = np.linalg.solve(schur, scaled.T @ values - mixed.T @ own)
+    early = own - eliminated @ late
+    left = (values - sparse @ early - dense @ late).view(complex)
+    means = np.ascontiguousarray(np.vstack([early, late])).view(complex)
     if shares.ndim == 2:
-        moments = (shares.conj().T * weights @ (values - design @ means)).real / len(values)
-        shares = np.linalg.solve(moments[:, :-1] + 1e-6 * np.eye(len(moments)), moments[:, -1])
+        moments = (left[:, count + 1 :].conj().T * weights @ left[:, : count + 1]).real / len(
+            values
+        )
+        least = np.full(len(moments), 1e-6)
+        least[-1] += LEAST_EFFECT * (weights @ np.abs(target) ** 2) / len(values)
+        shares = nnls(moments[:, :-1] + np.diag(least), moments[:, -1])[0]
         shares *= MOST_RETAINED / max(MOST_RETAINED, np.abs(shares).sum())
-    return means[:, -1] - means[:, :-1] @ shares, shares
+    return means[:, count] - means[:, :count] @ shares, shares

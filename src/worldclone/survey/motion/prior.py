@@ -16,8 +16,6 @@ from worldclone.survey.motion.model import SPAN, MotionModel
 from worldclone.survey.optim.factors import UnaryFactors
 from worldclone.survey.optim.robust import STUDENT_DOF
 
-UNKNOWN_START = 3e-3
-"""The weight of a segment's first steps, before which the agent may have been moving."""
 ROUNDS = 40
 """Of conjugate gradients."""
 
@@ -49,9 +47,8 @@ class MotionPrior:
         self, odometry: Odometry, poses: SE2, motion: MotionModel, expected: ProcessNoise
     ) -> None:
         found, linked = motion.residuals(odometry, poses), odometry.actions >= 0
-        weights = linked * np.where(np.roll(linked, 1) & np.roll(linked, 2), 1, UNKNOWN_START)
         jacobian = motion.jacobian(odometry, poses)
-        weighted = jacobian.mT @ (expected.information(found) * weights[:, None, None])
+        weighted = jacobian.mT @ (expected.information(found) * linked[:, None, None])
         blocks, rhs = weighted @ jacobian, weighted @ (expected.mean - found)[..., None]
         self.bands, self.rhs = np.zeros((len(odometry), 3, SPAN)), np.zeros((len(odometry), 3))
         for column in range(SPAN):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import bsr_array, csr_array
 
 from worldclone.data.episode import Floats
 from worldclone.survey.geometry.se2 import Indices
@@ -24,6 +25,10 @@ class UnaryFactors(NamedTuple):
         for sums, part in zip(total, self, strict=True):
             np.add.at(sums, frames, part.astype(float))
         return total
+
+    def normal_equations(self) -> tuple[csr_array, Floats]:
+        rows = np.arange(len(self.rhs) + 1)
+        return csr_array(bsr_array((self.information, rows[:-1], rows))), self.rhs.flatten()
 
     def times(self, change: Floats) -> Floats:
         """(N, 3): the information times a change (N, 3)."""

@@ -7,8 +7,9 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from worldclone.data.episode import Floats
-from worldclone.models.momentum import HISTORY, MomentumDynamics
+from worldclone.data.episode import Actions, Floats
+from worldclone.models.commands import LAGS
+from worldclone.models.momentum import MomentumDynamics
 from worldclone.models.parts import Config
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import ROTATION_WEIGHT, Mask
@@ -28,26 +29,30 @@ class ContactTraining(Config):
 
 
 class Stretches:
-    """Of the trajectories' latents (N, 4): HISTORY to start from, and up to `steps` more.
+    """Of the trajectories' latents (N, 4): LAGS to start from, and up to `steps` more.
 
     A frame that is not `clear` (N,) counts for less, since its pose may be little more than the
     survey's guess at what walls do.
     """
 
-    def __init__(self, odometry: Odometry, latents: Floats, clear: Mask, steps: int) -> None:
+    def __init__(
+        self, odometry: Odometry, latents: Floats, walks: list[Actions], clear: Mask, steps: int
+    ) -> None:
+        taken = np.zeros((len(latents), *walks[0].shape[1:]), walks[0].dtype)
+        taken[odometry.actions >= 0] = np.concatenate(walks)
         self.trust = torch.from_numpy(np.where(clear, 1, GUESSED)).float()
-        self.latents, self.actions = torch.from_numpy(latents), torch.from_numpy(odometry.actions)
-        self.length = length = min(HISTORY + steps, int(np.bincount(odometry.segment).max()))
+        self.latents, self.actions = torch.from_numpy(latents), torch.from_numpy(taken)
+        self.length = length = min(LAGS + steps, int(np.bincount(odometry.segment).max()))
         whole = odometry.segment[: len(odometry) + 1 - length] == odometry.segment[length - 1 :]
         self.firsts = torch.from_numpy(np.flatnonzero(whole))
 
     def error(self, model: MomentumDynamics, firsts: Tensor, steps: int | None = None) -> Tensor:
         """Of rollouts along the stretches that begin there."""
-        length = self.length if steps is None else min(self.length, HISTORY + steps)
-        known, frames = min(HISTORY, length - 1), firsts[:, None] + torch.arange(length)
+        length = self.length if steps is None else min(self.length, LAGS + steps)
+        known, frames = min(LAGS, length - 1), firsts[:, None] + torch.arange(length)
         true, taken = (each[frames].to(model.carry.device) for each in (self.latents, self.actions))
         state, predicted = model.start(true[:, :known], taken[:, 1:known], 0), []
-        for action in taken[:, known:].T:
+        for action in taken[:, known:].unbind(1):
             state = model.step(state, action)
             predicted.append(state["latent"])
         squares = (torch.stack(predicted, 1) - true[:, known:]).square().unflatten(2, (2, 2))

@@ -1,6 +1,7 @@
 """The dynamics `motion`: the codec's motion model, and the obstacles that the agent met."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -29,7 +30,7 @@ from worldclone.survey.collision.sdf import (
 )
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.polygons import as_area
-from worldclone.survey.geometry.se2 import SE2, Mask
+from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.localization.hypotheses import COARSE
 from worldclone.survey.momentum_codec import MomentumCodec
 from worldclone.survey.motion.contact_factors import BodyParams
@@ -53,15 +54,16 @@ def train_motion(
     device: torch.device,
 ) -> MapDynamics:
     latents = np.concatenate([latents for latents, _ in trajectories])
-    into = np.concatenate([np.append(-1, actions) for _, actions in trajectories])
-    odometry = Odometry(into, into >= 0, codec.spec.actions)
+    walks = [actions for _, actions in trajectories]
+    odometry = Odometry.of(walks, codec.spec.vectors or codec.spec.actions)
     reach = float(np.abs(latents[:, :2]).max() + BORDER)
     model: MapDynamics
     if isinstance(codec, MomentumCodec):
         preview = codec.scene.preview(*COARSE.pixels)
         clear = preview.view_depths(SE2.from_latents(latents).to_array()) > CLEAR_VIEW
-        model = _sliding(codec, odometry, latents, clear, reach)
-        fit_contacts(model, Stretches(odometry, latents, clear, settings.unroll), settings, device)
+        stretches = partial(Stretches, odometry, latents, walks, clear)
+        model = _sliding(codec, odometry, latents, stretches(JUDGED_STEPS), reach)
+        fit_contacts(model, stretches(settings.unroll), settings, device)
     else:
         model = _stepping(codec, odometry, latents, reach)
     ticks = np.linspace(-reach, reach, VISIT_CELLS + 1)
@@ -103,7 +105,7 @@ def _stepping(
 
 @torch.no_grad()
 def _sliding(
-    codec: MomentumCodec, odometry: Odometry, latents: Floats, clear: Mask, reach: float
+    codec: MomentumCodec, odometry: Odometry, latents: Floats, stretches: Stretches, reach: float
 ) -> MomentumDynamics:
     """Walls stand round the codec's outline or, if that predicts clearly better, where steps fell
     short. The second needs poses that are all but exact, and contacts all along each wall."""
@@ -125,14 +127,16 @@ def _sliding(
         # The agent is pushed out along the slope, which a finer grid would only roughen.
         cells = len(field) // 2
         model = MomentumDynamics(
-            MomentumSpec(actions=odometry.action_count, cells=cells, reach=reach)
+            MomentumSpec(
+                actions=odometry.action_count, cells=cells, reach=reach, vectors=codec.spec.vectors
+            )
         )
         model.clearance.copy_(F.interpolate(fine, cells, mode="bilinear", align_corners=True)[0])
         model.pushes.copy_(codec.pushes)
         model.carry.copy_(codec.carry)
+        model.lagged.copy_(codec.lagged)
         return model
 
-    stretches = Stretches(odometry, latents, clear, JUDGED_STEPS)
     some = stretches.firsts[:: 1 + len(stretches.firsts) // JUDGED_CLIPS]
     models = [build(field) for field in (*seen, felt)]
     errors = np.array([stretches.error(model, some).item() for model in models])

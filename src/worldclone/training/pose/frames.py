@@ -8,7 +8,9 @@ import torch
 
 from worldclone import progress
 from worldclone.data.episode import Frames
+from worldclone.data.frames import resize
 from worldclone.models.features import THUMBNAIL_SIDE, changes, thumbnails
+from worldclone.models.monocular_depth import PICTURE_SIDE
 from worldclone.models.scene.overlay import Overlay
 from worldclone.survey.config import SurveyConfig
 from worldclone.survey.frontend.fixed_pixels import find_overlay
@@ -41,6 +43,8 @@ def read_frames(dataset: TrainingSet, max_frames: int, config: SurveyConfig) -> 
     overlay = find_overlay(_sample(dataset, sorted({index for index, _, _ in segments})))
     small = torch.empty(count, 3, THUMBNAIL_SIDE, THUMBNAIL_SIDE, dtype=torch.uint8)
     actions, changed, sources = np.full(count, -1), np.zeros(count), np.empty((count, 2), np.int64)
+    space = None if isinstance(dataset.action_space, int) else dataset.action_space
+    vectors = np.zeros((count, len(space.mean)), np.float32) if space else None
     start, open_index, poses = 0, -1, []
     for index, first, last in progress.track(segments, "reading"):
         if index != open_index:
@@ -49,13 +53,26 @@ def read_frames(dataset: TrainingSet, max_frames: int, config: SurveyConfig) -> 
         stop = start + len(exact)
         small[start:stop] = exact.round()
         changed[start + 1 : stop] = changes(exact).numpy()
-        actions[start + 1 : stop] = episode.actions[first:last]
+        actions[start + 1 : stop] = 0
+        (actions if vectors is None else vectors)[start + 1 : stop] = episode.actions[first:last]
         sources[start:stop, 0], sources[start:stop, 1] = index, np.arange(first, last + 1)
         if episode.poses is not None:
             poses.append(episode.poses[first : last + 1])
         start = stop
     known = np.concatenate(poses) if poses else None
-    return FrameCache(small, actions, len(dataset.action_numbers), changed, sources, known, overlay)
+    kinds = len(dataset.action_numbers) or 1
+    return FrameCache(small, actions, kinds, changed, sources, known, overlay, space, vectors)
+
+
+def read_pictures(dataset: TrainingSet, cache: FrameCache) -> torch.Tensor:
+    """uint8 (N, PICTURE_SIDE, PICTURE_SIDE, 3) of all frames, for visual odometry."""
+    episodes, numbers = cache.sources.T
+    pictures = torch.empty(len(episodes), PICTURE_SIDE, PICTURE_SIDE, 3, dtype=torch.uint8)
+    for index in progress.track(np.unique(episodes).tolist(), "reading"):
+        own = slice(*np.searchsorted(episodes, [index, index + 1]))
+        frames = _erased(dataset[index].frames[numbers[own]], cache.overlay)
+        pictures[own] = torch.from_numpy(resize(frames.numpy(), (PICTURE_SIDE, PICTURE_SIDE)))
+    return pictures
 
 
 def read_keyframes(
@@ -63,15 +80,17 @@ def read_keyframes(
 ) -> Reconstruction:
     """With an even sample of the registered frames that repeat no other, as many as fit."""
     wanted, (height, width) = np.flatnonzero(recon.usable() & recon.odometry.fresh), dataset.size
-    kept = wanted[
-        evenly(len(wanted), (recon.config.keyframe_mebibytes << 20) // (3 * height * width))
-    ]
+    kept = wanted[evenly(len(wanted), keyframe_room(dataset, recon.config))]
     episodes, numbers = recon.cache.sources[kept].T
     frames = torch.empty(len(kept), height, width, 3, dtype=torch.uint8)
     for index in progress.track(np.unique(episodes).tolist(), "reading keyframes"):
         own = slice(*np.searchsorted(episodes, [index, index + 1]))
         frames[own] = _erased(dataset[index].frames[numbers[own]], recon.cache.overlay)
     return replace(recon, cache=replace(recon.cache, kept=kept, frames=frames.to(device)))
+
+
+def keyframe_room(dataset: TrainingSet, config: SurveyConfig) -> int:
+    return (config.keyframe_mebibytes << 20) // (3 * dataset.size[0] * dataset.size[1])
 
 
 def _sample(dataset: TrainingSet, episodes: list[int]) -> Frames:

@@ -1,5 +1,6 @@
 """The methods `survey` and `oracle`: initialise, map, fit the dynamics, validate."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from worldclone.models.parts import Dynamics
 from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
 from worldclone.survey.finish import build_codec, notes_of, trajectories_of
+from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.initialization.ground_truth import true_poses
 from worldclone.survey.initialization.initializer import Initializer
 from worldclone.survey.mapping.blank_runs import cut_blank_runs, join_blank_runs
@@ -19,10 +21,12 @@ from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.contacts import ContactTraining
 from worldclone.training.pose.dynamics import train_motion
-from worldclone.training.pose.frames import evenly, read_frames, read_keyframes
+from worldclone.training.pose.frames import evenly, keyframe_room, read_frames, read_keyframes
 from worldclone.training.pose.left_out import left_out, say_left_out
+from worldclone.training.pose.measured_map import with_measured_steps
 from worldclone.training.pose.stages import run_stage, solvable
 from worldclone.training.pose.validation import drawing_error, validate
+from worldclone.training.pose.visual_odometry import OdometryTraining
 from worldclone.training.pose.voxels.settings import VoxelTraining
 from worldclone.training.pose.voxels.stage import map_voxels
 from worldclone.training.pose.walls.inertial_schedule import Tracking
@@ -32,6 +36,8 @@ from worldclone.training.representation import Representation
 
 CLEAR_WIN = 3
 """Voxels that draw the keyframes this many times better need no trial on held-out episodes."""
+MEASURED_FACTOR = 2
+"""Steps are measured in so many times the frames that are then tracked."""
 HOPELESS_WALLS = 3
 """Walls are not finished if they begin this many times worse than what calls for voxels."""
 
@@ -44,6 +50,7 @@ class SurveySettings(SurveyConfig, SceneTraining):
     views: PositiveInt
     """The most keyframes whose descriptors the encoder keeps."""
     voxels: VoxelTraining
+    odometry: OdometryTraining
     tracking: Tracking
     contacts: ContactTraining
 
@@ -56,10 +63,10 @@ def train_survey(
     frames, held_out = read_frames(dataset, settings.max_frames, settings), dataset.held_out()
     made: list[Representation] = []
     failures: list[NoSurvey] = []
-    for strategy in Initializer(frames, settings).strategies():
+    for cache, strategy in _strategies(dataset, frames, settings, device):
         settled = False
         try:
-            recon = run_stage("initialisation", strategy, frames, settings)
+            recon = run_stage("initialisation", strategy, cache, settings)
             settled = recon.agreement >= settings.registration.sure_agreement
             if recon.rigid:
                 cut_blank_runs(recon)
@@ -74,7 +81,7 @@ def train_survey(
         if settled:
             break
     if not made:
-        raise failures[0]
+        raise failures[-1]
     best = max(
         made, key=lambda each: [each.notes["survey"].get(k, 0) for k in ("holds", "explained")]
     )
@@ -96,16 +103,30 @@ def train_oracle(
     return Representation(codec, trajectories_of(recon), "motion", {"oracle": notes_of(recon)})
 
 
+def _strategies(
+    dataset: TrainingSet, frames: FrameCache, settings: SurveySettings, device: torch.device
+) -> Iterator[tuple[FrameCache, Callable[[], Reconstruction]]]:
+    """The ways to a first map, each with the frames that it takes."""
+    if frames.space is None:
+        yield frames, lambda: Initializer(frames, settings).with_fixed_steps()
+    segments = np.cumsum(frames.actions < 0) - 1
+    most = (segments[-1] + 1) * MEASURED_FACTOR * settings.tracking.frames // len(segments)
+    some = frames.part(np.isin(segments, evenly(segments[-1] + 1, max(1, most))))
+    yield some, partial(with_measured_steps, dataset, some, settings, settings.odometry, device)
+
+
 def _map(
     dataset: TrainingSet, recon: Reconstruction, settings: SurveySettings, device: torch.device
 ) -> Reconstruction:
     """From a first map to one with a renderer: walls, or voxels where those draw it better."""
     if not (recon.rigid or recon.known):
-        count = len(recon.registered)
-        most = max(1, count * settings.tracking.frames // len(recon.odometry))
-        recon = recon.part(evenly(count, most))
-    recon = read_keyframes(dataset, recon, device)
-    above = settings.voxels.above if recon.rigid or recon.known else np.inf
+        # A frame's pose is refined by its own picture, so all must fit.
+        count, room = (
+            len(recon.registered),
+            min(keyframe_room(dataset, settings), settings.tracking.frames),
+        )
+        recon = recon.part(evenly(count, max(1, count * room // len(recon.odometry))))
+    recon, above = read_keyframes(dataset, recon, device), settings.voxels.above
     stage = partial(map_walls, recon, settings, settings.tracking, HOPELESS_WALLS * above)
     try:
         walls = run_stage("walls", stage, recon.cache, settings)

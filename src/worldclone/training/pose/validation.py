@@ -11,8 +11,8 @@ from torch import Tensor
 from worldclone import progress
 from worldclone.data.episode import Episode
 from worldclone.data.protocol import FAITHFUL_SHARE, HALF_RANGE, RUNNING_FRAMES
+from worldclone.models.commands import LAGS
 from worldclone.models.devices import average_pool
-from worldclone.models.momentum import HISTORY
 from worldclone.models.parts import Dynamics
 from worldclone.survey.codec import PoseCodec
 from worldclone.survey.config import ValidationConfig
@@ -87,12 +87,15 @@ def _consistent_share(
     dynamics: Dynamics, located: list[tuple[Tensor, Tensor]], config: ValidationConfig
 ) -> float:
     """Of the poses, how many lie where the dynamics go from the poses some actions before."""
-    length, near = HISTORY + config.prediction_length, []
+    length, near = LAGS + config.prediction_length, []
     for latents, actions in located:
         if len(latents) >= length:
-            clips, taken = latents.unfold(0, length, 1).mT, actions.unfold(0, length - 1, 1)
-            state = dynamics.start(clips[:, :HISTORY], taken[:, : HISTORY - 1], 0)
-            ends = dynamics.run(state, taken[:, HISTORY - 1 :])[1]["latent"]
+            clips, taken = (
+                latents.unfold(0, length, 1).mT,
+                actions.unfold(0, length - 1, 1).movedim(-1, 1),
+            )
+            state = dynamics.start(clips[:, :LAGS], taken[:, : LAGS - 1], 0)
+            ends = dynamics.run(state, taken[:, LAGS - 1 :])[1]["latent"]
             shift, turn = (ends - clips[:, -1]).unflatten(1, (2, 2)).norm(dim=2).T
             near.append(shift + MISS_ROTATION_WEIGHT * turn < config.miss_steps)
     return torch.cat(near).float().mean().item() if near else 1.0

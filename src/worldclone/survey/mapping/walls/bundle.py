@@ -184,6 +184,9 @@ class BundleAdjuster:
 
     def _prior(self, contacts: ContactFactors) -> MotionPrior:
         noise = contacts.process_noise(self.sigma)
+        noise = noise._replace(
+            covariance=noise.covariance + self.motion.forgotten(self.recon.odometry)
+        )
         return MotionPrior(self.recon.odometry, self.recon.poses, self.motion, noise)
 
     def _contacts(self) -> ContactFactors:

@@ -60,7 +60,8 @@ def train_round(
     optimiser, sampler = optimiser_for(field, device), PixelSampler(recon, settings.plain)
     frames = torch.from_numpy(recon.frames_in(recon.keyframes())).to(device)
     fixed = torch.from_numpy(recon.poses.to_array()).float().to(device)
-    corrections = None if recon.known else _corrections(recon, depth, index >= TIED_FROM)
+    movable = recon.rigid and not recon.known
+    corrections = _corrections(recon, depth, index >= TIED_FROM) if movable else None
     named = [*camera.named_parameters(), *(corrections.named_parameters() if corrections else ())]
     rates = [RATES[key] * settings.pose_fading**index for key, _ in named]
     adam = torch.optim.Adam([{"params": [value]} for _, value in named], betas=(0.9, 0.99))

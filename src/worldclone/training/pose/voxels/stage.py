@@ -15,6 +15,7 @@ from worldclone.models.scene.voxels.renderer import VoxelRenderer
 from worldclone.survey.collision.posterior import common_direction
 from worldclone.survey.errors import NoSurvey
 from worldclone.survey.geometry.se2 import SE2
+from worldclone.survey.mapping.frames import refine_frames
 from worldclone.survey.mapping.segment_graph import drop_outliers, optimize_segments
 from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.pose.stages import run_stage
@@ -73,7 +74,10 @@ def _round(recon: Reconstruction, settings: VoxelTraining, index: int) -> Recons
     else:
         renderer = cast(VoxelRenderer, recon.renderer)
         if not recon.known and index >= POSE_GRAPH_FROM:
-            optimize_segments(recon, most_frames=POSE_GRAPH_FRAMES)
+            if recon.rigid:
+                optimize_segments(recon, most_frames=POSE_GRAPH_FRAMES)
+            else:
+                refine_frames(recon, settings.rounds - 1 - index)
         if not recon.known and index in OUTLIER_ROUNDS:
             drop_outliers(recon, recon.preview(OUTLIER_ROWS))
         field, camera, depth = renderer.field(), renderer.camera, recon.depth()
@@ -107,5 +111,6 @@ def _first_field(recon: Reconstruction, settings: VoxelTraining, sky: int) -> Fi
 def _first_camera(recon: Reconstruction, size: tuple[int, int]) -> Pinhole:
     camera = Pinhole(size).to(recon.device)
     camera.log_tan.fill_(math.log(recon.front_end.tan_half_fov))
-    camera.angles[0] = recon.front_end.camera_yaw
+    camera.angles[0], camera.angles[1] = recon.front_end.camera_yaw, recon.front_end.camera_pitch
+    camera.horizon.fill_(recon.front_end.horizon)
     return camera

@@ -12,6 +12,7 @@ from pydantic import PositiveInt
 
 from worldclone.models.parts import Config
 from worldclone.models.scene.wall_renderer import WallRenderer
+from worldclone.survey.errors import NoSurvey
 from worldclone.survey.geometry.occupancy import BLUR
 from worldclone.survey.geometry.polygons import untangled
 from worldclone.survey.mapping.walls.bundle import FINISHING, FLAT, ROUGH, TEXTURED, BundleAdjuster
@@ -24,7 +25,7 @@ from worldclone.survey.mapping.walls.geometry import (
     walls_of,
 )
 from worldclone.survey.reconstruction import Reconstruction
-from worldclone.training.pose.walls.rigid_schedule import fit_textures
+from worldclone.training.pose.walls.rigid_schedule import beyond_walls, fit_textures
 from worldclone.training.pose.walls.rounds import Phase, SceneTraining, Stage, train_round
 
 REDRAW_ROUNDS = 2
@@ -54,15 +55,16 @@ class Tracking(Config):
     """Of the renderer's training, in each round."""
 
 
-def track(recon: Reconstruction, scene: SceneTraining, settings: Tracking) -> None:
+def track(recon: Reconstruction, scene: SceneTraining, settings: Tracking, may_stop: bool) -> None:
+    """It `may_stop` with `NoSurvey` if the world is not made of walls."""
     adjuster = BundleAdjuster(recon)
-    _track_flat(adjuster, scene.flat, settings)
+    _track_flat(adjuster, scene.flat, settings, may_stop)
     _track_textured(adjuster, scene.textured, settings)
     adjuster.drop_outliers()
     fit_textures(recon, scene, known=True)
 
 
-def _track_flat(adjuster: BundleAdjuster, stage: Stage, settings: Tracking) -> None:
+def _track_flat(adjuster: BundleAdjuster, stage: Stage, settings: Tracking, may_stop: bool) -> None:
     recon, rounds = adjuster.recon, settings.flat_rounds
     restarts = [int(share * rounds) for share in RESTARTS]
     align_axes(recon, ROUGH_WALLS)
@@ -75,6 +77,8 @@ def _track_flat(adjuster: BundleAdjuster, stage: Stage, settings: Tracking) -> N
                 _redraw(recon, ROUGH_WALLS if index < restarts[-1] else WALL_TOLERANCE)
             steps = settings.steps * (2 if index in (0, *restarts) else 1)
             train_round(recon, _short(stage, steps), 0, Phase.FLAT, False)
+            if may_stop and index == FIRST_CHECK and beyond_walls(recon):
+                raise NoSurvey("the world is not made of walls")
             adjuster.round(FLAT if index > restarts[-1] else ROUGH)
             if index >= max(restarts[0], FIRST_CHECK):
                 adjuster.require_faithful(FLAT_SLACK)

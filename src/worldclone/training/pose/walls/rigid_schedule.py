@@ -82,11 +82,15 @@ def _fit_flat(recon: Reconstruction, stage: Stage, known: bool, may_stop: bool) 
             set_walls(walls_of(recon), walls_of(recon).walls.rings())
         # The walls must follow the optimised segments, and not pull them back.
         train_round(recon, stage, index, Phase.FLAT, not (known or optimized))
-        if may_stop and index + 1 == FREE_ROUNDS and _blurred_unexplained(recon) > BEYOND_TEXTURES:
+        if may_stop and index + 1 == FREE_ROUNDS and beyond_walls(recon):
             return False
         if index and not known:
             drop_outliers(recon, _flat(recon, ERROR_ROWS))
     return True
+
+
+def beyond_walls(recon: Reconstruction) -> bool:
+    return _blurred_unexplained(recon) > BEYOND_TEXTURES
 
 
 def _blurred_unexplained(recon: Reconstruction) -> float:

@@ -19,7 +19,7 @@ def map_walls(
     if recon.rigid or recon.known:
         fit_scene(recon, settings, hopeless)
     else:
-        track(recon, settings, tracking)
+        track(recon, settings, tracking, hopeless < 1)
     if not recon.rigid:
         recon.outline = walls_of(recon).outline()
         if recon.known:

@@ -1,0 +1,1 @@
+"""The motion between two frames, by direct image alignment."""
