@@ -14,7 +14,7 @@ from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.initialization.camera import guess_camera
 from worldclone.survey.motion.calibration import main_action
-from worldclone.survey.motion.fitting import fit_motion
+from worldclone.survey.motion.fitting import fit_exact_motion
 from worldclone.survey.motion.linear import FULL_SPEED, LinearMotionModel
 from worldclone.survey.motion.model import MotionModel
 from worldclone.survey.motion.rigid import RigidMotionModel
@@ -22,7 +22,6 @@ from worldclone.survey.reconstruction import FrontEnd, Reconstruction
 
 ROOMY = 0.8
 """This many steps within the visited area, most steps are free."""
-EXACT_ROUNDS = 8
 TYPICAL_ONE_IN = 100
 FIXED = 0.02
 """Steps are fixed if, on average, they differ from their action's by less than this many steps."""
@@ -69,7 +68,7 @@ def true_poses(cache: FrameCache, config: SurveyConfig) -> Reconstruction:
 def _exact_motion(odometry: Odometry, poses: SE2) -> LinearMotionModel:
     ground = OccupancyGrid(poses.position)
     roomy = ground.inward[ground.cells(poses.position)] > ROOMY
-    return fit_motion(odometry, poses.increments(), roomy[:, None] + 0.01, EXACT_ROUNDS)
+    return fit_exact_motion(odometry, poses.increments(), roomy[:, None] + 0.01)
 
 
 def _typical(odometry: Odometry, poses: SE2) -> Odometry:

@@ -10,6 +10,8 @@ from worldclone.survey.motion.linear import USUAL_GAINS, LinearMotionModel
 from worldclone.survey.optim.robust import robust_weights
 
 LEAST_GAPS = np.array([0.03, 0.001])
+EXACT_FACTORS = (2, 1, 0.5, 0.3, 0.2, 0.1)
+"""Of those, in each further round."""
 LEAST_WEIGHTS = np.array([0, 0.03])
 """Of a stride and a turn. A rare history's turns would else be taken for outliers one and all."""
 
@@ -27,10 +29,7 @@ def fit_motion(odometry: Odometry, steps: SE2, trust: Floats, rounds: int = 4) -
         motion = LinearMotionModel.fit(odometry, steps, weights, retention, usual + LEAST_GAPS / 4)
         # Errors of measurement and long contacts both last, and would pass for retention.
         retention = motion.dead_reckon(odometry).increments()
-        free = motion.free_steps(odometry, steps)
-        gaps = np.abs(
-            np.column_stack([free.position - steps.position, free.heading - steps.heading])
-        )
+        gaps = _gaps(odometry, motion, steps)
         usual = np.quantile(gaps, 0.5, 0, weights=moving + 1e-9, method="inverted_cdf")
         weights = trust * robust_weights(gaps, 4 * usual + LEAST_GAPS).clip(min=LEAST_WEIGHTS)
     return motion
@@ -51,3 +50,19 @@ def refit_strides(
 def sureness(detail: Floats) -> Floats:
     """(N, 1) from 0 to 1, by how much each picture tells."""
     return (detail / (detail + np.median(detail) + 1e-9))[:, None]
+
+
+def fit_exact_motion(odometry: Odometry, steps: SE2, trust: Floats) -> LinearMotionModel:
+    """From steps so good that the free ones stand out as those that fit."""
+    motion = fit_motion(odometry, steps, trust)
+    for factor in EXACT_FACTORS:
+        weights = robust_weights(_gaps(odometry, motion, steps), factor * LEAST_GAPS)
+        weights = trust * weights.clip(min=LEAST_WEIGHTS)
+        motion = LinearMotionModel.fit(odometry, steps, weights, steps, factor * LEAST_GAPS / 4)
+    return motion
+
+
+def _gaps(odometry: Odometry, motion: LinearMotionModel, steps: SE2) -> Floats:
+    """(N, 2) of strides and turns, from the free ones."""
+    free = motion.free_steps(odometry, steps)
+    return np.abs(np.column_stack([free.position - steps.position, free.heading - steps.heading]))
