@@ -36,7 +36,7 @@ def test_a_clone_learns_what_a_vector_does(data, tmp_path):
     worldclone.train(data[0], tmp_path, preset="tiny", config=config)
     clone, facts = worldclone.load(tmp_path), worldclone.inspect(tmp_path)
     assert (clone.info.method, clone.info.size, facts["action_shape"]) == ("grwm", SIZE, [2])
-    assert "continuous" in clone.info.notes["reason"]
+    assert "no action moves" in clone.info.notes["reason"]
     assert facts["held_out"]["rollout_mse"] < facts["held_out"]["mean_frame_mse"] / 4
     results = worldclone.evaluate(clone, data[1], windows=4)
     assert results["clones"][0]["rollout_mse"]["mean"] < facts["held_out"]["mean_frame_mse"] / 4

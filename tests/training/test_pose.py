@@ -12,7 +12,7 @@ from worldclone.survey.config import ValidationConfig
 from worldclone.survey.errors import NoSurvey
 from worldclone.survey.initialization import initializer
 from worldclone.training.data.dataset import TrainingSet
-from worldclone.training.pose import pipeline
+from worldclone.training.pose import measured_map, pipeline
 from worldclone.training.pose.validation import validate
 
 SIZE = {"size": 16, "turn": 23.0}
@@ -189,6 +189,7 @@ def test_motion_needs_poses(data, folder):
 
 @pytest.mark.parametrize("step", ["calibrate", "fit_features"])
 def test_an_equation_without_a_solution_ends_the_survey(data, tmp_path, monkeypatch, step):
-    monkeypatch.setattr(initializer, step, lambda *_: np.linalg.solve(np.zeros((2, 2)), [1, 1]))
+    for module, name in ((initializer, step), (measured_map, "VisualOdometry")):
+        monkeypatch.setattr(module, name, lambda *_: np.linalg.solve(np.zeros((2, 2)), [1, 1]))
     with pytest.raises(InputError, match="have no solution"):
         train(data, tmp_path, method="survey", preset="tiny", check=False)

@@ -113,7 +113,11 @@ class Relocalizer:
             before, best = best, pool.cost(FINAL).align(best, LAST_UPDATES)
             if self.scales.gaps(best.table, before.table).item() < CONVERGED:
                 break
-        exact = pool.cost(FINAL).polish(best.table[0], best.deltas[0]) if rounds else best.table
+        exact = best.table
+        if rounds:
+            polished = pool.cost(FINAL).polish(best.table[0], best.deltas[0])[None]
+            # Polishing compares no errors, so views without detail could lead it anywhere.
+            exact = polished if self.scales.gaps(polished, exact).item() < SAME_PLACE else exact
         starts = SE2.from_array(np.vstack([exact, found.table[1:]]))
         return starts.compose(middle.inverse()), confidence(found.errors, best.errors[0] / usual)
 
