@@ -11,12 +11,7 @@ from worldclone.survey.config import SurveyConfig
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.ransac import propose
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask, wrap
-from worldclone.survey.initialization.incremental import (
-    WEAK_PROPOSAL,
-    Registrar,
-    Registration,
-    first_map,
-)
+from worldclone.survey.initialization.incremental import WEAK_PROPOSAL, Registrar, Registration
 from worldclone.survey.initialization.view_map import ViewMap
 from worldclone.survey.motion.calibration import Calibration
 from worldclone.survey.optim.frame_graph import Edges, solve_frames
@@ -86,8 +81,7 @@ class ElasticRegistrar(Registrar):
     def _place_one(
         self, segment: int, view_map: ViewMap, allowance: float
     ) -> tuple[SE2, Floats] | None:
-        first = self.odometry.starts[segment]
-        stop = first + int((self.odometry.segment == segment).sum())
+        first, stop = np.searchsorted(self.odometry.segment, [segment, segment + 1])
         edges = np.linspace(first, stop, 1 + -(-(stop - first) // WINDOW)).astype(int)
         if (places := self._window_places(edges, view_map)) is None:
             return None
@@ -153,17 +147,8 @@ def _best_path(rewards: Floats, costs: Floats) -> tuple[Indices, float]:
     return np.array(path[::-1]), float(scores.max())
 
 
-def register_measured(
-    odometry: Odometry,
-    steps: Edges,
-    loops: Edges,
-    noise: float,
-    features: Floats,
-    matches: Indices,
-    config: SurveyConfig,
-) -> Registration:
-    """As for `ElasticRegistrar`. Raises `NoSurvey`."""
-    given = odometry, steps, loops, noise, features, matches
+def for_drift(config: SurveyConfig, noise: float) -> SurveyConfig:
+    """The settings for an `ElasticRegistrar` whose matches have this `noise`."""
     own = config.registration
     # The denser the views, the better a frame's best match, but a window drifts all the same.
     changes = {
@@ -171,5 +156,4 @@ def register_measured(
         "attempts": -(-own.attempts // 2),
         "regrowths": -(-own.regrowths // 3),
     }
-    config = config.model_copy(update={"registration": own.model_copy(update=changes)})
-    return first_map(lambda own: ElasticRegistrar(*given, own), config)[2]
+    return config.model_copy(update={"registration": own.model_copy(update=changes)})

@@ -1,5 +1,7 @@
 """The first map of an agent whose steps are not fixed: visual odometry, and then registration."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -9,7 +11,8 @@ from worldclone.survey.errors import NoSurvey
 from worldclone.survey.frontend.descriptors import fit_features
 from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.frontend.retrieval import match_frames
-from worldclone.survey.initialization.elastic import register_measured
+from worldclone.survey.initialization.elastic import ElasticRegistrar, for_drift
+from worldclone.survey.initialization.incremental import first_map
 from worldclone.survey.initialization.initializer import FEWEST_STEPS, MAX_ACTIONS
 from worldclone.survey.initialization.loop_closures import (
     best_noise,
@@ -57,7 +60,8 @@ def with_measured_steps(
             odometry, motion := refit_strides(odometry, motion, measured, 3), measured
         )
         steps = fusion.edges(step_noise := best_noise(fusion, loops))
-        best = register_measured(changing, steps, loops, noise, described.numpy(), matches, config)
+        given = changing, steps, loops, noise, described.numpy(), matches
+        *_, best = first_map(partial(ElasticRegistrar, *given), for_drift(config, noise))
         advance(1)
     tan, _, horizon = tracker.lens
     front_end = FrontEnd(features, 0.0, noise, tan, 0.0, tracker.pitch, horizon)
