@@ -136,7 +136,10 @@ class Clone:
 
     @torch.inference_mode()
     def place(self, poses: ArrayLike) -> CloneState:
-        """(B, 3) as `pose` gives them → walkers at rest there. A pose off the map is refused."""
+        """(B, 3) as `pose` gives them → walkers at rest there, who look level.
+
+        A pose off the map is refused.
+        """
         ground, poses = self.ground("place"), inputs.checked_poses(poses)
         latents = self.info.axes.latents(poses)
         for row in np.flatnonzero(~ground.holds(as_points(latents))):
@@ -145,6 +148,7 @@ class Clone:
                 "pose {} at ({:.4g}, {:.4g}) is off the map".format(row, *poses[row]),
                 "Give one on the free cells of `clone.map()`.",
             )
+        latents = np.pad(latents, ((0, 0), (0, int(self.dynamics.spec.pitch is not None))))
         start = torch.tensor(latents[:, None], dtype=torch.float32, device=self.device)
         return self._begin(start, None, self._no_actions(len(poses)), 0)
 

@@ -80,7 +80,7 @@ class MomentumDynamics(MapDynamics):
         self.register_buffer("probes", around / (spec.cells - 1), persistent=False)
         self.register_buffer("units", torch.tensor(CONTACT_UNITS), persistent=False)
 
-    def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
+    def _start(self, latents: Tensor, actions: Tensor) -> State:
         """After a single frame the agent is taken to be at rest."""
         before, latent = latents[:, -2:][:, 0], latents[:, -1].contiguous()
         stride = _unturned(latent[:, :2] - before[:, :2], before[:, 2:])
@@ -97,7 +97,7 @@ class MomentumDynamics(MapDynamics):
         }
         return {"latent": latent, "aim": latent[:, :2]} | moving
 
-    def step(self, state: State, action: Tensor) -> State:
+    def _step(self, state: State, action: Tensor) -> State:
         start, facing = state["latent"].split(2, 1)
         history, kinds = (
             torch.cat([self._kinds(action[:, None]), state["recent"]], 1),

@@ -1,5 +1,6 @@
 """Dynamics for pose states: each action is one rigid motion, unless a wall blocks it."""
 
+from abc import abstractmethod
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,13 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.parts import Config, Dynamics, State
+from worldclone.models.pitch import PitchControl
 from worldclone.models.scene.lookup import sample
 
 CHART_PATH_POINTS = 4096
 VISIT_CELLS = 128
+PLANAR = 4
+"""The numbers of a latent that come before any pitch."""
 
 
 class MapSpec(Config):
@@ -21,6 +25,7 @@ class MapSpec(Config):
     cells: int = Field(ge=2, le=4096)
     reach: PositiveFloat
     """Half the side of the map, in steps."""
+    pitch: PitchControl | None = None
 
 
 class MotionSpec(MapSpec):
@@ -42,7 +47,7 @@ class Chart(NamedTuple):
 
 
 class MapDynamics(Dynamics):
-    """The latent is x, y, cos, sin. Everything outside the surveyed area counts as wall.
+    """The latent is x, y, cos, sin and any pitch. All outside the surveyed area counts as wall.
 
     A state's `aim` (B, 2) is where its last step would have ended if nothing had been in the way.
     """
@@ -57,6 +62,25 @@ class MapDynamics(Dynamics):
         self.register_buffer("clearance", torch.zeros(1, spec.cells, spec.cells))
         self.register_buffer("visits", torch.zeros(VISIT_CELLS, VISIT_CELLS, dtype=torch.int32))
         self.register_buffer("paths", torch.full((CHART_PATH_POINTS, 2), torch.nan))
+
+    def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
+        return self._start(latents[..., :PLANAR], actions) | {"latent": latents[:, -1].contiguous()}
+
+    def step(self, state: State, action: Tensor) -> State:
+        if self.spec.pitch is None:
+            return self._step(state, action)
+        planar, pitch = state["latent"].split(PLANAR, 1)
+        state = self._step(state | {"latent": planar}, action)
+        pitch = self.spec.pitch.step(pitch, action)
+        return state | {"latent": torch.cat([state["latent"], pitch], 1)}
+
+    @abstractmethod
+    def _start(self, latents: Tensor, actions: Tensor) -> State:
+        """As `start`, on the ground."""
+
+    @abstractmethod
+    def _step(self, state: State, action: Tensor) -> State:
+        """As `step`, on the ground."""
 
     def chart(self) -> Chart:
         cells, reach = self.spec.cells, self.spec.reach
@@ -86,10 +110,10 @@ class MotionDynamics(MapDynamics):
         shares = torch.arange(1, spec.checks + 1)[:, None, None] / spec.checks
         self.register_buffer("shares", shares, persistent=False)
 
-    def start(self, latents: Tensor, actions: Tensor, seed: int) -> State:
-        return {"latent": latents[:, -1].contiguous(), "aim": latents[:, -1, :2].contiguous()}
+    def _start(self, latents: Tensor, actions: Tensor) -> State:
+        return {"latent": latents[:, -1], "aim": latents[:, -1, :2].contiguous()}
 
-    def step(self, state: State, action: Tensor) -> State:
+    def _step(self, state: State, action: Tensor) -> State:
         latent = state["latent"]
         move, turn = self.motions.index_select(0, action).split(2, 1)
         position, facing = latent.split(2, 1)

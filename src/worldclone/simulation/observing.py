@@ -10,10 +10,12 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats, Frames
 from worldclone.data.protocol import CONTEXT
+from worldclone.models.motion import PLANAR
 from worldclone.models.parts import Codec, Dynamics, State
+from worldclone.models.scene.renderer import with_pitches
 from worldclone.simulation.history import History, Moment, as_histories
 from worldclone.simulation.state import CloneState
-from worldclone.survey.codec import PoseCodec
+from worldclone.survey.codec import PoseCodec, as_poses
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.localization.frame_tracker import FrameTracker
 from worldclone.survey.localization.relocalizer import FITTING, fit_confidence
@@ -91,7 +93,7 @@ class PoseObserver(Observer):
         poses, misfits = self._tracker.track(
             self._tensor(frames), _guesses(state, histories), sigmas
         )
-        latents = SE2.from_array(poses).latents().astype(np.float32)
+        latents = with_pitches(SE2.from_array(poses).latents(), poses[:, 3:])
         sure = np.ones(len(state)) if state.confidence is None else state.confidence.astype(float)
         for row, misfit in enumerate(misfits):
             tracked = histories[row].seeing(frames[row], latents[row])
@@ -128,7 +130,7 @@ class PoseObserver(Observer):
         frames = self._tensor([self._frames(moments)])
         found, sure = self.codec.context(frames, self._actions([history], count))
         latents = found[0].cpu().numpy()
-        misfit = self._tracker.misfits(frames[:, -1], SE2.from_latents(latents[-1:]).to_array())
+        misfit = self._tracker.misfits(frames[:, -1], as_poses(found[0, -1:]).cpu().numpy())
         moved = (m._replace(latent=latent) for m, latent in zip(moments, latents, strict=True))
         return History(tuple(moved)), sure.item(), misfit.item()
 
@@ -150,7 +152,8 @@ def _guesses(state: CloneState, histories: list[History]) -> Floats:
     before = np.array([history.moments[-2:][0].latent for history in histories])
     if "velocity" in state.tensors:
         before[:, 2:] = predicted[:, 2:]
-    return SE2.from_latents(np.stack([predicted, unblocked, before], 1)).to_array()
+    guesses = SE2.from_latents(np.stack([predicted, unblocked, before], 1)).to_array()
+    return with_pitches(guesses, predicted[:, None, PLANAR:])
 
 
 def _by_length(lengths: list[int]) -> Iterator[tuple[list[int], int]]:

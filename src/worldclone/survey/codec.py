@@ -1,4 +1,5 @@
-"""The encoder and renderer of the pose methods. The latent is x, y, cos, sin, in steps."""
+"""The encoder and renderer of the pose methods. The latent is x, y, cos, sin, in steps.
+Where actions look up and down, the pitch follows."""
 
 from typing import Annotated, Any
 
@@ -11,9 +12,11 @@ from worldclone.data.episode import Floats
 from worldclone.data.frames import Size
 from worldclone.models.actions import ActionVectors
 from worldclone.models.features import FEATURES, Features, changes, thumbnails
+from worldclone.models.motion import PLANAR
 from worldclone.models.parts import Codec, Config, Kept, build_part
+from worldclone.models.pitch import PitchControl
 from worldclone.models.scene.overlay import MaskedRenderer, Overlay
-from worldclone.models.scene.renderer import Renderer
+from worldclone.models.scene.renderer import Renderer, with_pitches
 from worldclone.survey.collision.sdf import TRAVEL
 from worldclone.survey.frontend.static_steps import blank_views
 from worldclone.survey.geometry.odometry import Odometry
@@ -21,6 +24,7 @@ from worldclone.survey.geometry.se2 import SE2, Mask
 from worldclone.survey.localization.blank_steps import with_free_steps
 from worldclone.survey.localization.database import ErrorBaseline, KeyframeDatabase
 from worldclone.survey.localization.online import OnlineTracker, RigidTracker, track_online
+from worldclone.survey.localization.pitch import PitchEstimator
 from worldclone.survey.localization.relocalizer import Relocalizer
 
 LONGEST_CONTEXT = 256
@@ -60,6 +64,7 @@ class PoseSpec(Config):
     """Whether anything is fixed to the lens."""
     vectors: ActionVectors | None = None
     """Of continuous actions, which count as one of `actions`."""
+    pitch: PitchControl | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -80,6 +85,7 @@ class PoseCodec(Codec):
     """(A, 3): ahead, to the left, and the turn."""
     view_features: Tensor
     view_poses: Tensor
+    view_pitches: Tensor
 
     def __init__(self, spec: PoseSpec) -> None:
         super().__init__(spec)
@@ -92,18 +98,16 @@ class PoseCodec(Codec):
         self.register_buffer("motions", torch.zeros(spec.actions, 3))
         self.register_buffer("view_features", torch.zeros(spec.views, FEATURES))
         self.register_buffer("view_poses", torch.zeros(spec.views, 3))
+        if spec.pitch:
+            self.register_buffer("view_pitches", torch.zeros(spec.views))
 
     def decode(self, latents: Tensor, size: Size | None = None) -> Tensor:
-        frames = self.scenery(latents, size)
+        frames = self.scene.frames(as_poses(latents), size)
         return frames if self.overlay is None else self.overlay.draw(frames)
-
-    def scenery(self, latents: Tensor, size: Size | None = None) -> Tensor:
-        """As `decode`, without what is fixed to the lens."""
-        return self.scene.frames(_poses(latents), size)
 
     def depth(self, latents: Tensor, size: Size | None = None) -> Tensor:
         """(N, 4) → float32 (N, H, W) along the camera's axis, in steps."""
-        return self.scene.depths(_poses(latents), size)
+        return self.scene.depths(as_poses(latents), size)
 
     def context(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         found = [self.candidates(own, taken) for own, taken in zip(frames, actions, strict=True)]
@@ -113,10 +117,11 @@ class PoseCodec(Codec):
         frames = self._erased(frames)
         odometry, doubtful, features = self._steps(frames, actions)
         motions, relocalizer = self._motions(), self.relocalizer()
+        pitches = self._pitches(features, actions)
 
         def locate(steps: Odometry, part: slice) -> tuple[SE2, Floats]:
             local = steps.dead_reckon(motions).take(part)
-            return relocalizer.locate(frames[part], features[part], local)
+            return relocalizer.locate(frames[part], features[part], local, pitches[part])
 
         first = max(0, len(frames) - LONGEST_CONTEXT)
         starts, shares = locate(odometry, slice(first, None))
@@ -132,20 +137,21 @@ class PoseCodec(Codec):
                 if unseen.all() or rival[1].sum() > FREE_STEP_FAVOUR * shares.sum():
                     odometry, (starts, shares) = other, rival
         local = odometry.dead_reckon(motions)
-        latents = SE2.from_array(starts.to_array()[:, None]).compose(local).latents()
+        latents = with_pitches(starts.take(np.s_[:, None]).compose(local).latents(), pitches)
         return torch.from_numpy(latents).to(self.motions), torch.tensor(shares).to(self.motions)
 
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
         clips = zip(frames, actions, strict=True)
-        poses = [track_online(self.online(own, taken), len(own)) for own, taken in clips]
-        return torch.from_numpy(np.stack([each.latents() for each in poses])).to(frames.device)
+        latents = [track_online(self.online(own, taken), len(own)) for own, taken in clips]
+        return torch.from_numpy(np.stack(latents)).to(frames.device)
 
     def online(self, frames: Tensor, actions: Tensor) -> OnlineTracker:
         """For one clip (C, H, W, 3), (C-1,)."""
         frames = self._erased(frames)
         odometry, _, features = self._steps(frames, actions)
         local = odometry.dead_reckon(self._motions())
-        return RigidTracker(self.relocalizer(), frames, features, local)
+        pitches = self._pitches(features, actions, causal=True)
+        return RigidTracker(self.relocalizer(), frames, features, pitches, local)
 
     def relocalizer(self) -> Relocalizer:
         def make() -> Relocalizer:
@@ -156,6 +162,15 @@ class PoseCodec(Codec):
             return Relocalizer(scene, database, spec.depth, usual)
 
         return self._relocalizer.get(self, make)
+
+    def _pitches(self, features: Tensor, actions: Tensor, causal: bool = False) -> Floats:
+        """(C, 1), or (C, 0) if nobody looks up or down."""
+        if self.spec.pitch is None:
+            return np.zeros((len(features), 0))
+        known = self.view_features, self.view_pitches.cpu().numpy()
+        return PitchEstimator(self.spec.pitch, *known).estimate(
+            features, actions.cpu().numpy(), causal
+        )
 
     def _erased(self, frames: Tensor) -> Tensor:
         return frames if self.overlay is None else self.overlay.erase(frames)
@@ -174,5 +189,7 @@ class PoseCodec(Codec):
         return odometry, unseen & travels, self.features(small)
 
 
-def _poses(latents: Tensor) -> Tensor:
-    return torch.cat([latents[:, :2], torch.atan2(latents[:, 3:], latents[:, 2:3])], 1)
+def as_poses(latents: Tensor) -> Tensor:
+    """(N, D) → as a renderer takes them."""
+    heading = torch.atan2(latents[:, 3:PLANAR], latents[:, 2:3])
+    return torch.cat([latents[:, :2], heading, latents[:, PLANAR:]], 1)

@@ -8,6 +8,7 @@ import torch
 
 from worldclone.data.episode import Actions, Floats
 from worldclone.models.commands import LAGS
+from worldclone.models.scene.renderer import with_pitches
 from worldclone.survey.codec import PoseCodec, PoseSpec, StoredRenderer
 from worldclone.survey.geometry.occupancy import BLUR
 from worldclone.survey.geometry.polygons import simplify, visited_area
@@ -24,7 +25,7 @@ def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
     errors = recon.errors(keyframes).mean(1).cpu().numpy()
     views = np.flatnonzero(recon.usable() & recon.odometry.fresh)
     views = views[:: -(-len(views) // most_views)]
-    outline, body = recon.outline, recon.body
+    outline, body, control = recon.outline, recon.body, recon.cache.pitch_control
     if not recon.rigid and outline is None:  # so the edge of the visited area stops its centre
         outline, body = simplify(visited_area(*recon.boundary_points()), BLUR), BodyParams(0)
     spec = PoseSpec(
@@ -39,6 +40,7 @@ def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
         usual_share=float(np.median(errors / (contrast(recon.pictures_in(keyframes)) + 1e-3))),
         overlay=recon.cache.overlay is not None,
         vectors=recon.cache.space,
+        pitch=control and control.scaled(front_end.pitch_scale),
         outline=[ring.round(5).tolist() for ring in outline] if outline else None,
     )
     codec = PoseCodec(spec) if recon.rigid else MomentumCodec(spec)
@@ -49,6 +51,8 @@ def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
         "view_features": front_end.features(recon.cache.small[views]).numpy(),
         "view_poses": recon.poses.take(views).to_array(),
     }
+    if control:
+        buffers["view_pitches"] = recon.pitches()[views, 0]
     if isinstance(motion := recon.motion, LinearMotionModel):
         buffers |= {
             "pushes": motion.gains.to_array(),
@@ -62,10 +66,10 @@ def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
 
 
 def trajectories_of(recon: Reconstruction) -> list[tuple[Floats, Actions]]:
-    """The latents (T+1, 4) and the actions (T,) of each segment that is on the map."""
+    """The latents (T+1, D) and the actions (T,) of each segment that is on the map."""
     cuts = recon.odometry.starts[1:]
-    taken = recon.odometry.actions if recon.cache.vectors is None else recon.cache.vectors
-    latents, actions = np.split(recon.poses.latents(), cuts), np.split(taken, cuts)
+    latents = np.split(with_pitches(recon.poses.latents(), recon.pitches()), cuts)
+    actions = np.split(recon.cache.taken, cuts)
     return [(latents[k], actions[k][1:]) for k in np.flatnonzero(recon.registered)]
 
 
@@ -74,6 +78,8 @@ def notes_of(recon: Reconstruction) -> dict[str, Any]:
     assert recon.renderer is not None
     return {
         "momentum": not recon.rigid,
+        "looks_up_and_down": recon.cache.pitches is not None,
+        "level_ground": recon.heights is None,
         "placed": float(recon.usable().mean()),
         "fixed_to_lens": 1 - recon.clear_pixels().float().mean().item(),
         "motions": [

@@ -8,6 +8,7 @@ from worldclone.models.commands import LAGS, term_count
 from worldclone.models.features import thumbnails
 from worldclone.models.momentum import HISTORY, migrate_gains
 from worldclone.models.parts import Kept
+from worldclone.models.scene.renderer import with_pitches
 from worldclone.survey.codec import LONGEST_CONTEXT, PoseCodec, PoseSpec
 from worldclone.survey.geometry.obstacles import PolygonObstacles
 from worldclone.survey.geometry.polygons import Rings
@@ -50,21 +51,23 @@ class MomentumCodec(PoseCodec):
             return super().candidates(frames, actions.new_zeros(0).long())
         tracker, taken, frames = self.tracker(), actions.cpu().numpy(), self._erased(frames)
         features, latents = self.features(thumbnails(frames)), []
+        pitches = self._pitches(features, actions)
         # Pieces are cut from the end, so that the last has a full context.
         for stop in range(len(frames), 0, -LONGEST_CONTEXT)[::-1]:
             piece = slice(max(0, stop - LONGEST_CONTEXT), stop)
             paths, shares = tracker.locate(
-                frames[piece], features[piece], taken[piece.start : stop - 1]
+                frames[piece], features[piece], pitches[piece], taken[piece.start : stop - 1]
             )
             latents.append(paths.latents())
         rows = [*(earlier[:1].repeat(len(shares), 0) for earlier in latents[:-1]), latents[-1]]
-        found = torch.from_numpy(np.concatenate(rows, 1))
+        found = torch.from_numpy(with_pitches(np.concatenate(rows, 1), pitches))
         return found.to(self.motions), torch.from_numpy(shares).to(self.motions)
 
     def online(self, frames: Tensor, actions: Tensor) -> OnlineTracker:
         frames = self._erased(frames)
         features = self.features(thumbnails(frames))
-        return MomentumTracker(self.tracker(), frames, features, actions.cpu().numpy())
+        pitches = self._pitches(features, actions, causal=True)
+        return MomentumTracker(self.tracker(), frames, features, pitches, actions.cpu().numpy())
 
     def outline(self) -> Rings:
         """Of the obstacles."""

@@ -12,7 +12,7 @@ from worldclone.data.episode import Floats
 from worldclone.models.features import Features
 from worldclone.models.parts import build_part
 from worldclone.models.scene.overlay import masked
-from worldclone.models.scene.renderer import Preview, Renderer
+from worldclone.models.scene.renderer import Preview, Renderer, with_pitches
 from worldclone.survey.collision.sdf import TRAVEL
 from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
@@ -50,6 +50,12 @@ class FrontEnd(NamedTuple):
     camera_pitch: float = 0.0
     horizon: float = 0.0
     """The principal point's height in the picture."""
+    pitch_scale: float = 1.0
+    """From the pitches of the `FrameCache` to radians."""
+
+    def mount(self) -> SE2:
+        """(1,) from the agent to its camera."""
+        return SE2(np.zeros(1, complex), np.array([self.camera_yaw]))
 
 
 @dataclass
@@ -78,11 +84,24 @@ class Reconstruction:
     measured: Measured | None = None
     """(N,) the steps by visual odometry, if they are not fixed."""
     step_noise: StepNoise = field(default_factory=StepNoise)
+    heights: Floats | None = None
+    """(N,) of the camera, unless the ground is level."""
 
     @property
     def rigid(self) -> bool:
         """Whether steps are fixed, so that a segment moves only as a whole."""
         return isinstance(self.motion, RigidMotionModel)
+
+    @property
+    def planar(self) -> bool:
+        """Whether the camera keeps its height and its pitch."""
+        return self.heights is None and self.cache.pitches is None
+
+    def pitches(self) -> Floats:
+        """(N, 1), or (N, 0) if nobody looks up or down."""
+        if self.cache.pitches is None:
+            return np.zeros((len(self.odometry), 0))
+        return self.front_end.pitch_scale * self.cache.pitches[:, None]
 
     @property
     def device(self) -> torch.device:
@@ -112,6 +131,7 @@ class Reconstruction:
             poses=self.poses.take(chosen),
             registered=self.registered[segments],
             measured=self.measured and Measured(*(part[chosen] for part in self.measured)),
+            heights=None if self.heights is None else self.heights[chosen],
         )
 
     def keyframes(self, most: int | None = None) -> Tensor:
@@ -123,8 +143,9 @@ class Reconstruction:
         return self.cache.kept[keyframes.numpy()]
 
     def poses_in(self, keyframes: Tensor) -> Floats:
-        """(n, 3) as x, y, heading."""
-        return self.poses.take(self.frames_in(keyframes)).to_array()
+        """(n, 3 or 4) as x, y, heading and any pitch."""
+        frames = self.frames_in(keyframes)
+        return with_pitches(self.poses.take(frames).to_array(), self.pitches()[frames])
 
     def pictures_in(self, keyframes: Tensor) -> Tensor:
         """uint8 (n, H, W, 3)."""
@@ -195,6 +216,7 @@ class Reconstruction:
             "agreement": self.agreement,
             "measured": self.measured and list(map(_stored, self.measured)),
             "step_noise": self.step_noise,
+            "heights": None if self.heights is None else _stored(self.heights),
         }
 
     @staticmethod
@@ -224,6 +246,7 @@ class Reconstruction:
             state["agreement"],
             state["measured"] and Measured(*map(_restored, state["measured"])),
             StepNoise(*state["step_noise"]),
+            None if state["heights"] is None else _restored(state["heights"]),
         )
 
 

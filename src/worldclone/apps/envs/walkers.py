@@ -48,7 +48,7 @@ class CloneWalkers:
         self.geodesics = Geodesics(ground.is_free, *ground.bounds())
 
     def place(self, chosen: Flags, poses: Floats) -> None:
-        fresh = self.clone.place(self.clone.pose(Axes().latents(poses))).bare()
+        fresh = self.clone.place(self.clone.info.axes.poses(Axes().latents(poses))).bare()
         self.state = fresh if chosen.all() else self.state.replacing(chosen, fresh)
 
     def step(self, actions: Actions) -> None:

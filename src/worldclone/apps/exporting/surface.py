@@ -12,7 +12,6 @@ from worldclone.clone import Clone
 from worldclone.data.episode import Floats, Frames
 from worldclone.data.errors import InputError
 from worldclone.data.frames import fit_size
-from worldclone.simulation.axes import Axes
 from worldclone.survey.codec import PoseCodec
 
 VIEW_PIXELS = 64
@@ -30,7 +29,7 @@ LEAST_SUPPORT = 0.05
 
 
 class Cloud(NamedTuple):
-    """Oriented points. The eye is at z = 0."""
+    """Oriented points. The eye is usually at z = 0."""
 
     points: Floats
     normals: Floats
@@ -66,14 +65,16 @@ def scan(clone: Clone) -> Cloud:
     for first in progress.track(range(0, len(places), PLACES_AT_ONCE), "scanning"):
         at = places[first : first + PLACES_AT_ONCE].repeat(turns)
         heading = (np.arange(len(at)) + first + np.arange(len(at)) // turns / 3) * 2 * np.pi / turns
-        latents = Axes().latents(np.column_stack([at.real, at.imag, heading]))
-        depths = clone.depth(latents, VIEW_PIXELS) / clone.info.axes.scale
+        poses = torch.from_numpy(np.column_stack([at.real, at.imag, heading])).to(codec.motions)
+        depths = codec.scene.depths(poses, size).cpu().numpy()
         eyes = at + np.exp(1j * heading) * complex(*mount[:2])
         flat = np.exp(1j * (heading + mount[2]))[:, None, None] * (rays[..., 0] + 1j * rays[..., 1])
         sights = np.stack(np.broadcast_arrays(flat.real, flat.imag, rays[..., 2]), -1)
-        points = np.column_stack([eyes.real, eyes.imag, 0 * heading])[:, None, None]
+        points = np.column_stack([eyes.real, eyes.imag, codec.scene.heights(poses).cpu()])[
+            :, None, None
+        ]
         points = points + depths[..., None] * sights
-        colours = codec.scenery(torch.from_numpy(latents).to(codec.motions), size)
+        colours = codec.scene.frames(poses, size)
         parts += _seen(points, sights, depths, colours.cpu().numpy())
     if not parts:
         raise InputError(clone, "it draws no surface near its map", "Export it in another format.")

@@ -91,7 +91,7 @@ class Place(NamedTuple):
         """(N, 4) → (N,). A radian counts as two steps."""
         gaps = np.square(latents[:, :2] - self.position).sum(1)
         if self.facing is not None:
-            gaps = gaps + 4 * np.square(latents[:, 2:] - self.facing).sum(1)
+            gaps = gaps + 4 * np.square(latents[:, 2:4] - self.facing).sum(1)
         return np.sqrt(gaps)
 
 

@@ -1,4 +1,5 @@
-"""What the survey asks of a renderer. Lengths are in steps, and a pose is x, y, heading."""
+"""What the survey asks of a renderer. Lengths are in steps, and a pose is x, y, heading.
+Where the agent looks up and down, the pitch follows."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -60,6 +61,10 @@ class Renderer(Part, ABC):
     @abstractmethod
     def lens(self, size: Size | None = None) -> Lens: ...
 
+    def heights(self, poses: Tensor) -> Tensor:
+        """(N,) of the camera, above its usual one."""
+        return poses.new_zeros(len(poses))
+
     def preview(self, rows: int, columns: int) -> "Preview":
         """For comparing frames with poses, in at most so many pixels. It holds until the weights
         change. A renderer that has a faster or less aliased way than `frames` overrides this."""
@@ -99,7 +104,7 @@ class Preview:
         depths = self.renderer.depths(self.tensor(poses), self.size)[:, row].cpu().numpy()
         seen = depths * (rays[row, :, 0] + 1j * rays[row, :, 1])
         aside = complex(*mount[:2]) + np.exp(1j * mount[2]) * seen
-        points = poses[:, :1] + 1j * poses[:, 1:2] + np.exp(1j * poses[:, 2:]) * aside
+        points = poses[:, :1] + 1j * poses[:, 1:2] + np.exp(1j * poses[:, 2:3]) * aside
         along = np.gradient(points, axis=1) if self.size[1] > 1 else 1j * np.ones_like(points)
         return Scan(seen.real, points, -1j * np.exp(1j * np.angle(along)))
 
@@ -111,6 +116,12 @@ class Preview:
 
     def tensor(self, poses: Floats) -> Tensor:
         return torch.from_numpy(poses).float().to(self.device)
+
+
+def with_pitches(poses: Floats, pitches: Floats) -> Floats:
+    """(..., 3) and (..., P), which broadcasts → (..., 3 + P). P is 0 where nobody looks up."""
+    shape = *poses.shape[:-1], pitches.shape[-1]
+    return np.concatenate([poses, np.broadcast_to(pitches, shape)], -1, dtype=poses.dtype)
 
 
 def as_pictures(frames: Tensor) -> Tensor:

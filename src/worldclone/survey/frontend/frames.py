@@ -1,17 +1,20 @@
 """The frames that the survey works on: every one as a thumbnail, and keyframes at full size."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from worldclone.data.episode import Floats
+from worldclone.data.episode import Actions, Floats
 from worldclone.models.actions import ActionVectors
 from worldclone.models.commands import vector_terms
+from worldclone.models.pitch import PitchControl
 from worldclone.models.scene.overlay import Overlay
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import Indices, Mask
+
+PER_FRAME = "small", "actions", "changes", "sources", "poses", "vectors", "height_pitch", "pitches"
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,26 @@ class FrameCache:
     space: ActionVectors | None = None
     vectors: Floats | None = None
     """(N, K) continuous actions, which all count as action 0."""
+    height_pitch: Floats | None = None
+    """(N, 2), for the oracle alone."""
+    pitch_control: PitchControl | None = None
+    pitches: Floats | None = None
+    """(N,), if actions look up and down. Both are still to be multiplied by a `pitch_scale`."""
     kept: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     """(n,) the frames that are keyframes. They are chosen once there is a first map."""
     frames: Tensor = field(default_factory=lambda: torch.zeros(0, 0, 0, 3, dtype=torch.uint8))
     """uint8 (n, H, W, 3), on the device that maps."""
+
+    @property
+    def taken(self) -> Actions:
+        """The actions, as indices or as vectors."""
+        return self.actions if self.vectors is None else self.vectors
+
+    def looks(self) -> Floats:
+        """(N,) the change of pitch that each action asks for."""
+        if self.pitch_control is None:
+            return np.zeros(len(self.actions))
+        return self.pitch_control.commanded(self.taken) * (self.actions >= 0)
 
     @property
     def terms(self) -> Floats | None:
@@ -50,14 +69,5 @@ class FrameCache:
 
     def part(self, chosen: Mask) -> "FrameCache":
         """Some whole segments, by their frames (N,), without keyframes."""
-        return FrameCache(
-            self.small[torch.from_numpy(chosen)],
-            self.actions[chosen],
-            self.action_count,
-            self.changes[chosen],
-            self.sources[chosen],
-            None if self.poses is None else self.poses[chosen],
-            self.overlay,
-            self.space,
-            None if self.vectors is None else self.vectors[chosen],
-        )
+        rows = {name: x[chosen] for name in PER_FRAME if (x := getattr(self, name)) is not None}
+        return replace(self, **rows, kept=self.kept[:0], frames=self.frames[:0].clone())

@@ -62,8 +62,8 @@ class SE2(NamedTuple):
 
     @staticmethod
     def from_latents(latents: Floats) -> "SE2":
-        """From (..., 4) as x, y, cos, sin."""
-        x, y, cos, sin = np.moveaxis(latents.astype(np.float64), -1, 0)
+        """From (..., 4 or more) that begin with x, y, cos, sin."""
+        x, y, cos, sin = np.moveaxis(latents[..., :4].astype(np.float64), -1, 0)
         return SE2(x + 1j * y, np.arctan2(sin, cos))
 
     def to_array(self) -> Floats:

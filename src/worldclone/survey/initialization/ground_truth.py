@@ -23,6 +23,8 @@ from worldclone.survey.reconstruction import FrontEnd, Reconstruction
 ROOMY = 0.8
 """This many steps within the visited area, most steps are free."""
 TYPICAL_ONE_IN = 100
+LEVEL = 0.2
+"""Heights that differ by fewer steps count as one."""
 FIXED = 0.02
 """Steps are fixed if, on average, they differ from their action's by less than this many steps."""
 
@@ -31,7 +33,7 @@ def true_poses(cache: FrameCache, config: SurveyConfig) -> Reconstruction:
     """What an `Initializer` would find if it made no error."""
     table = cache.poses
     assert table is not None
-    odometry = cache.odometry((table != np.roll(table, 1, 0)).any(1))
+    odometry = cache.odometry((table != np.roll(table, 1, 0)).any(1) | (cache.looks() != 0))
     if not (odometry.moved & (table[:, :2] != np.roll(table[:, :2], 1, 0)).any(1)).any():
         raise NoSurvey("the poses never move")
     # Data sets differ in which way y and the heading run. Turning left must shift the picture
@@ -44,25 +46,37 @@ def true_poses(cache: FrameCache, config: SurveyConfig) -> Reconstruction:
     motions = _motions(odometry, poses)
     unit = motions.position[main_action(odometry, motions)]
     poses = SE2(poses.position / abs(unit), poses.heading + np.angle(unit))
+    length = abs(unit)
     motion: MotionModel = RigidMotionModel(
         SE2(np.round(motions.position / unit, 9), motions.heading)
     )
 
     linked = odometry.actions >= 0
-    features = fit_features(cache.small, odometry, poses.increments().heading * linked)
+    features = fit_features(
+        cache.small, odometry, np.abs(poses.increments().heading * linked) + np.abs(cache.looks())
+    )
     matches = match_frames(features(cache.small), odometry)
     threshold = _static_threshold(cache.changes[linked], odometry.moved[linked])
     misfit = np.linalg.norm(motion.residuals(odometry, poses)[odometry.moved], axis=1).mean()
     if cache.space or misfit > FIXED:
         odometry, speed = odometry.unblocked(), np.abs(poses.increments().position[linked])
-        poses = SE2(poses.position / np.quantile(speed, FULL_SPEED), poses.heading)
+        poses = SE2(poses.position / (full := np.quantile(speed, FULL_SPEED)), poses.heading)
+        length *= full
         motion = _exact_motion(odometry, poses)
         camera = guess_camera(ImageMotion(cache.small, typical), _motions(typical, poses))
     else:
         camera = guess_camera(ImageMotion(cache.small, odometry), motion.steady())
     front_end = FrontEnd(features, threshold, match_noise(poses, matches), *camera)
     registered = np.ones(len(odometry.starts), bool)
-    return Reconstruction(cache, config, front_end, odometry, motion, poses, registered, known=True)
+    recon = Reconstruction(
+        cache, config, front_end, odometry, motion, poses, registered, known=True
+    )
+    if (
+        cache.height_pitch is not None
+        and np.ptp(heights := cache.height_pitch[:, 0] / length) > LEVEL
+    ):
+        recon.heights = heights - np.median(heights)
+    return recon
 
 
 def _exact_motion(odometry: Odometry, poses: SE2) -> LinearMotionModel:

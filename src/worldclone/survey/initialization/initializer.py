@@ -8,7 +8,7 @@ from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
 from worldclone.survey.frontend.descriptors import fit_features
 from worldclone.survey.frontend.frames import FrameCache
-from worldclone.survey.frontend.image_motion import ImageMotion
+from worldclone.survey.frontend.image_motion import USUAL_TAN_HALF_FOV, ImageMotion
 from worldclone.survey.frontend.retrieval import match_frames
 from worldclone.survey.frontend.static_steps import blank_views, static_thresholds, with_blank_turns
 from worldclone.survey.geometry.odometry import Odometry
@@ -32,15 +32,20 @@ class Initializer:
         self.cache, self.config, linked = cache, config, cache.actions >= 0
         with progress.task("matching views", 3) as advance:
             thresholds = static_thresholds(cache.changes[linked])
-            options = [cache.odometry(cache.changes > each) for each in thresholds]
+            # A look that a limit stopped was not blocked by anything on the ground.
+            looking = cache.looks() != 0
+            options = [cache.odometry((cache.changes > each) | looking) for each in thresholds]
             if options[-1].moved.sum() < FEWEST_STEPS or len(options[-1].starts) < 2:
                 raise NoSurvey("there are too few steps that change the picture")
             self.rough = ImageMotion(cache.small, options[-1]).turns()
+            self.rough[cache.actions[looking]] = 0
             options = [
                 with_blank_turns(each, blank_views(cache.small, level), self.rough)
                 for each, level in zip(options, thresholds, strict=True)
             ]
-            self.features = fit_features(cache.small, options[-1], self.rough[cache.actions])
+            self.features = fit_features(
+                cache.small, options[-1], np.abs(self.rough[cache.actions]) + np.abs(cache.looks())
+            )
             self.described = self.features(cache.small)
             advance(1)
             self.matches = match_frames(self.described, options[-1])
@@ -61,7 +66,13 @@ class Initializer:
             surprises = flow.surprises(calibration.motions.heading, camera[0])
             odometry, found = self._register(calibration, surprises)
             advance(1)
-        front_end = FrontEnd(self.features, self.static_threshold, calibration.noise, *camera)
+        front_end = FrontEnd(
+            self.features,
+            self.static_threshold,
+            calibration.noise,
+            *camera,
+            pitch_scale=camera[0] / USUAL_TAN_HALF_FOV,
+        )
         poses = found.starts.take(odometry.segment).compose(odometry.dead_reckon(found.motions))
         motion = RigidMotionModel(found.motions)
         recon = Reconstruction(

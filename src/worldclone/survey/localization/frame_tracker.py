@@ -22,14 +22,15 @@ class FrameTracker:
 
     def track(self, frames: Tensor, guesses: Floats, sigmas: Floats) -> tuple[Floats, Floats]:
         """Frames (B, H, W, 3) and guesses (B, K, 3), the likeliest first, each good to `sigmas`
-        (3,) → poses (B, 3), and their errors (B,) as multiples of the usual."""
+        (3,) → poses (B, 3), and their errors (B,) as multiples of the usual. Any pitch is kept."""
         target, rows = self.preview.of(frames), np.arange(len(frames))
         errors = self._errors(target, guesses)
         picks = np.column_stack([errors[:, 0] / FALLBACK_PENALTY, errors[:, 1:]]).argmin(1)
         prior = guesses[rows, picks]
         strips, _ = strip_factors(self.preview, target, prior, np.tile(self.deltas, (len(rows), 1)))
         information = strips.information.sum(1) + np.diag(sigmas**-2)
-        poses = prior + np.linalg.solve(information, strips.rhs.sum(1)[..., None])[..., 0]
+        poses = prior.copy()
+        poses[:, :3] += np.linalg.solve(information, strips.rhs.sum(1)[..., None])[..., 0]
         before, after = errors[rows, picks], self._errors(target, poses[:, None])[:, 0]
         poses = np.where((after < before)[:, None], poses, prior)
         return poses, np.minimum(before, after) / self.usual.errors(frames)

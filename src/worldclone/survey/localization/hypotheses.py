@@ -77,11 +77,13 @@ def pyramid_of(renderer: Renderer) -> Pyramid:
 
 
 class HypothesisPool:
-    """The best hypotheses so far for frames (C, H, W, 3) at `local` poses."""
+    """The best hypotheses so far for frames (C, H, W, 3) at `local` poses and `pitches`."""
 
-    def __init__(self, pyramid: Pyramid, scales: Scales, frames: Tensor, local: SE2) -> None:
+    def __init__(
+        self, pyramid: Pyramid, scales: Scales, frames: Tensor, local: SE2, pitches: Floats
+    ) -> None:
         self.pyramid, self.scales, self.frames, self.local = pyramid, scales, frames, local
-        self.contrasts = contrast(frames)
+        self.pitches, self.contrasts = pitches, contrast(frames)
         self.kept = scales.hypotheses(np.zeros((0, 3)), 1)
         """Best first, by level `MEDIUM`."""
         self._costs: dict[PyramidLevel, PhotometricCost] = {}
@@ -95,7 +97,12 @@ class HypothesisPool:
         if level not in self._costs:
             some, preview = self.informative(level), self.pyramid[level.pixels]
             self._costs[level] = PhotometricCost(
-                preview, self.frames[some], self.local.take(some), level.blur, self.scales.floor
+                preview,
+                self.frames[some],
+                self.local.take(some),
+                self.pitches[some],
+                level.blur,
+                self.scales.floor,
             )
         return self._costs[level]
 

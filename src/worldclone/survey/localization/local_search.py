@@ -8,11 +8,10 @@ from the action. That leaves so few places that all can be tried.
 from itertools import product
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.models.scene.renderer import Preview
+from worldclone.models.scene.renderer import Preview, with_pitches
 from worldclone.survey.geometry.obstacles import keep_out
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Mask
@@ -51,15 +50,25 @@ class LocalSearch:
         for t in range(first)[::-1][:MOST_TRIED]:
             last, later = table[t + 1], table[min(t + 2, len(table) - 1)]
             expected = np.append(2 * last[:2] - later[:2], last[2] + turned[t] - turned[t + 1])
-            table[t] = self._best(table[t], expected, GUESSED, targets[t], clip.usual[t])
+            table[t] = self._best(
+                table[t], expected, GUESSED, targets[t], clip.pitches[t], clip.usual[t]
+            )
         for t in range(first + 1, len(table)):
             if not fitting[t] and fitting[max(0, t - MOST_TRIED) : t].any():
                 expected, reach = self.ahead(table[:t], odometry), PREDICTED if t > 1 else GUESSED
-                table[t] = self._best(table[t], expected, reach, targets[t], clip.usual[t])
+                table[t] = self._best(
+                    table[t], expected, reach, targets[t], clip.pitches[t], clip.usual[t]
+                )
         return table
 
     def _best(
-        self, pose: Floats, expected: Floats, reach: float, target: Tensor, usual: float
+        self,
+        pose: Floats,
+        expected: Floats,
+        reach: float,
+        target: Tensor,
+        pitch: Floats,
+        usual: float,
     ) -> Floats:
         """(3,): near the `pose` as it was, or near the `expected` one."""
         centre = complex(*expected[:2])
@@ -70,7 +79,7 @@ class LocalSearch:
         for finer in (False, True):
             if finer:
                 options = (options[:FEW, None] + NUDGES).reshape(-1, 3)
-            drawn = self.preview.draw(torch.from_numpy(options).to(target))
+            drawn = self.preview.draw(self.preview.tensor(with_pitches(options, pitch)))
             misfits = (drawn - target).square().mean((1, 2, 3)).cpu().numpy() / usual
             surprises = np.abs(SE2.from_array(options).position - centre) / reach
             options = options[np.argsort(np.log(misfits + 0.5) + surprises**2, kind="stable")]

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from worldclone.data.episode import Actions, Floats
 from worldclone.models.commands import LAGS
+from worldclone.models.scene.renderer import with_pitches
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.localization.relocalizer import Relocalizer
 from worldclone.survey.localization.window_tracker import WindowTracker
@@ -25,6 +26,8 @@ class OnlineTracker(Protocol):
 
     schedule: Collection[int]
     """It relocalises whenever it has this many frames."""
+    pitches: Floats
+    """(C, 0 or 1)."""
 
     def lost(self, t: int) -> bool: ...
 
@@ -35,12 +38,13 @@ class OnlineTracker(Protocol):
         """The pose (3,) of frame t, from those before."""
 
 
-def track_online(tracker: OnlineTracker, frames: int) -> SE2:
+def track_online(tracker: OnlineTracker, frames: int) -> Floats:
+    """The latents."""
     poses = [
         tracker.relocalize(t) if t + 1 in tracker.schedule or tracker.lost(t) else tracker.extend(t)
         for t in range(frames)
     ]
-    return SE2.from_array(np.stack(poses))
+    return with_pitches(SE2.from_array(np.stack(poses)).latents(), tracker.pitches)
 
 
 class RigidTracker:
@@ -49,7 +53,12 @@ class RigidTracker:
     schedule: Collection[int] = ALIGNMENTS
 
     def __init__(
-        self, relocalizer: Relocalizer, frames: Tensor, features: Tensor, local: SE2
+        self,
+        relocalizer: Relocalizer,
+        frames: Tensor,
+        features: Tensor,
+        pitches: Floats,
+        local: SE2,
     ) -> None:
         self.relocalizer, self.frames, self.features, self.local = (
             relocalizer,
@@ -57,6 +66,7 @@ class RigidTracker:
             features,
             local,
         )
+        self.pitches = pitches
         self.start: SE2 | None = None
         self.poses = local.to_array()
 
@@ -64,12 +74,14 @@ class RigidTracker:
         since, last = t + 1 - max(self.schedule), slice(t - 2, t + 1)
         if since <= 0 or since % CHECK_EVERY:
             return False
-        return not self.relocalizer.fits(self.frames[last], SE2.from_array(self.poses[last]))
+        return not self.relocalizer.fits(
+            self.frames[last], SE2.from_array(self.poses[last]), self.pitches[last]
+        )
 
     def relocalize(self, t: int) -> Floats:
         known = slice(0 if t + 1 in self.schedule else t + 1 - CHECK_EVERY, t + 1)
         rounds = ALIGNMENTS.get(t + 1, 2)
-        clip = self.frames[known], self.features[known], self.local.take(known)
+        clip = self.frames[known], self.features[known], self.local.take(known), self.pitches[known]
         self.start = self.relocalizer.locate(*clip, self.start, rounds)[0].take(slice(1))
         self.poses = self.start.compose(self.local).to_array()
         return self.poses[t]
@@ -84,9 +96,15 @@ class MomentumTracker:
     schedule: Collection[int] = (1, 7, 15)
 
     def __init__(
-        self, window: WindowTracker, frames: Tensor, features: Tensor, actions: Actions
+        self,
+        window: WindowTracker,
+        frames: Tensor,
+        features: Tensor,
+        pitches: Floats,
+        actions: Actions,
     ) -> None:
         self.window, self.frames, self.features, self.actions = window, frames, features, actions
+        self.pitches = pitches
         self.misfits, self.path = 0, np.empty((len(frames), 3))
         """The best guess at the past, which later frames revise."""
 
@@ -96,7 +114,10 @@ class MomentumTracker:
     def relocalize(self, t: int) -> Floats:
         known = slice(max(0, t + 1 - max(self.schedule)), t + 1)
         paths, _ = self.window.locate(
-            self.frames[known], self.features[known], self.actions[known.start : t]
+            self.frames[known],
+            self.features[known],
+            self.pitches[known],
+            self.actions[known.start : t],
         )
         self.path[known], self.misfits = paths.to_array()[0], self.misfits + bool(self.misfits)
         return self.path[t].copy()
@@ -104,6 +125,8 @@ class MomentumTracker:
     def extend(self, t: int) -> Floats:
         known = slice(max(0, t - LAGS), t)
         past = SE2.from_array(self.path[known])
-        self.path[t], fits = self.window.extend(past, self.actions[known], self.frames[t])
+        self.path[t], fits = self.window.extend(
+            past, self.actions[known], self.frames[t], self.pitches[t]
+        )
         self.misfits = 0 if fits else self.misfits + 1
         return self.path[t].copy()

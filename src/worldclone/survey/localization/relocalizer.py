@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.models.scene.renderer import Renderer
+from worldclone.models.scene.renderer import Renderer, with_pitches
 from worldclone.survey.geometry.ransac import propose
 from worldclone.survey.geometry.se2 import SE2, Complex, Mask
 from worldclone.survey.localization.aliases import AliasSearch
@@ -87,6 +87,7 @@ class Relocalizer:
         frames: Tensor,
         features: Tensor,
         local: SE2,
+        pitches: Floats,
         guess: SE2 | None = None,
         rounds: int = 4,
     ) -> tuple[SE2, Floats]:
@@ -95,12 +96,14 @@ class Relocalizer:
 
         A `guess` at the start that fits well spares the search. `rounds` bounds the last alignment.
         """
-        _, fresh = np.unique(local.to_array().round(4), axis=0, return_index=True)
+        _, fresh = np.unique(
+            with_pitches(local.to_array(), pitches).round(4), axis=0, return_index=True
+        )
         fresh.sort()
         # Corrections turn about the middle of the clip, where they disturb each other least.
         middle = SE2(local.position[fresh].mean(keepdims=True), np.zeros(1))
         local = middle.inverse().compose(local.take(fresh))
-        pool = HypothesisPool(self.pyramid, self.scales, frames[fresh], local)
+        pool = HypothesisPool(self.pyramid, self.scales, frames[fresh], local, pitches[fresh])
 
         usual, found = self.usual.error(pool.frames), None
         if guess is not None:
@@ -121,17 +124,19 @@ class Relocalizer:
         starts = SE2.from_array(np.vstack([exact, found.table[1:]]))
         return starts.compose(middle.inverse()), confidence(found.errors, best.errors[0] / usual)
 
-    def find_aliases(self, frames: Tensor, poses: SE2) -> SE2:
+    def find_aliases(self, frames: Tensor, poses: SE2, pitches: Floats) -> SE2:
         """(K,): the rigid motions that carry these frames' poses to places that show the like."""
         middle = SE2(poses.position.mean(keepdims=True), np.zeros(1))
-        pool = HypothesisPool(self.pyramid, self.scales, frames, middle.inverse().compose(poses))
+        pool = HypothesisPool(
+            self.pyramid, self.scales, frames, middle.inverse().compose(poses), pitches
+        )
         pool.add_known(middle.to_array())
         self._add_aliases(pool)
         others = self.scales.gaps(pool.kept.table, middle.to_array())[:, 0] > SAME_PLACE
         return SE2.from_array(pool.kept.table[others]).compose(middle.inverse())
 
-    def fits(self, frames: Tensor, poses: SE2) -> bool:
-        cost = HypothesisPool(self.pyramid, self.scales, frames, poses).cost(FINE)
+    def fits(self, frames: Tensor, poses: SE2, pitches: Floats) -> bool:
+        cost = HypothesisPool(self.pyramid, self.scales, frames, poses, pitches).cost(FINE)
         return bool(cost.errors(np.zeros((1, 3)))[0] < FITTING * self.usual.error(frames))
 
     def _search(self, pool: HypothesisPool, features: Tensor, usual: float) -> Hypotheses:

@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from worldclone.data.episode import Actions, Floats
 from worldclone.models.actions import ActionSpace
 from worldclone.models.momentum import HISTORY
-from worldclone.models.scene.renderer import Renderer
+from worldclone.models.scene.renderer import Renderer, with_pitches
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask
 from worldclone.survey.localization.hypotheses import SAME_PLACE
@@ -42,6 +41,8 @@ class Clip(NamedTuple):
     actions: Actions
     """(C-1,), or vectors."""
     frames: Tensor
+    pitches: Floats
+    """(n, 0 or 1)."""
     usual: Floats
     """(n,) the renderer's error that each frame should have."""
     weights: Floats
@@ -94,7 +95,7 @@ class Smoother:
         target, seen = self.preview.of(clip.frames), length - len(clip.frames)
         targets, pictured = target.repeat(count, 1, 1, 1), np.tile(np.arange(length) >= seen, count)
         for sigma in sigmas:
-            table = paths.to_array().reshape(-1, 3)[pictured]
+            table = self._pictured(paths, clip)
             deltas = deltas_at(self.preview, table, sigma / 2)
             strips, _ = strip_factors(self.preview, targets, table, deltas)
             factors = pose_priors(
@@ -102,7 +103,7 @@ class Smoother:
             )
             factors.information[pictured], factors.rhs[pictured] = (part.sum(1) for part in strips)
             paths, discontinuities = self.solve(paths, clip.actions, factors, sigma)
-        poses = torch.from_numpy(paths.to_array()[:, seen:]).to(target).flatten(0, 1)
+        poses = self.preview.tensor(self._pictured(paths, clip))
         gaps = self.preview.draw(poses).unflatten(0, (count, -1)) - target
         misfits = gaps.square().mean((2, 3, 4)).cpu().numpy() / clip.usual + 1e-3
         logs = np.log(patch_errors(gaps, clip.usual.min())) @ clip.weights
@@ -112,6 +113,11 @@ class Smoother:
             misfits,
             np.exp(logs) * FITTING ** (discontinuities / len(clip.frames)),
         )
+
+    @staticmethod
+    def _pictured(paths: SE2, clip: Clip) -> Floats:
+        """The poses that have a frame, path after path, as a renderer takes them."""
+        return np.vstack(with_pitches(paths.to_array()[:, -len(clip.frames) :], clip.pitches))
 
     def solve(
         self, paths: SE2, actions: Actions, factors: UnaryFactors, sigma: float

@@ -42,10 +42,14 @@ class WindowTracker:
         self.smoother = Smoother(relocalizer.renderer, contact_model, space)
         self.search = LocalSearch(relocalizer.pyramid[BLURRED.pixels], contact_model)
 
-    def locate(self, frames: Tensor, features: Tensor, actions: Actions) -> tuple[SE2, Floats]:
+    def locate(
+        self, frames: Tensor, features: Tensor, pitches: Floats, actions: Actions
+    ) -> tuple[SE2, Floats]:
         """Frames (C, H, W, 3), actions (C-1,) → the paths (K, C) that they fit, best first, and the
         confidence in each."""
-        clip = Clip(actions, frames, self.relocalizer.usual.errors(frames), self._weights(features))
+        clip = Clip(
+            actions, frames, pitches, self.relocalizer.usual.errors(frames), self._weights(features)
+        )
         found = self._with_aliases(self._sequences(clip, features), clip)
         if found.misfit(clip) > SURE and len(frames) <= LONGEST_SEEDED:
             seeded = self._seeds(clip, features)
@@ -55,12 +59,14 @@ class WindowTracker:
         found = self.smoother.refine(rivals, clip, FINISHING).best(np.inf)
         return SE2.from_array(found.table), confidence(found.errors, found.misfit(clip))
 
-    def extend(self, path: SE2, actions: Actions, frame: Tensor) -> tuple[Floats, bool]:
+    def extend(
+        self, path: SE2, actions: Actions, frame: Tensor, pitch: Floats
+    ) -> tuple[Floats, bool]:
         """After the poses (t,) and their actions (t,), the pose (3,) of the next frame (H, W, 3),
         and whether it fits."""
         known = path.take(slice(-LAGS, None)).to_array()
         usual = self.relocalizer.usual.errors(frame[None])
-        clip = Clip(actions[-LAGS:], frame[None], usual, np.ones(1))
+        clip = Clip(actions[-LAGS:], frame[None], pitch[None], usual, np.ones(1))
         table = np.vstack([known, self.search.ahead(known, self.smoother.odometry(clip.actions))])
         found = self.smoother.refine(SE2.from_array(table[None]), clip, EXTENDING)
         return found.table[0, -1], found.misfit(clip) < FITTING
@@ -98,7 +104,9 @@ class WindowTracker:
             SE2(np.zeros(1, complex), np.zeros(1)),
         )
         t = (clip.weights * clip.usual).argmax()
-        places, _ = self.relocalizer.locate(clip.frames[t, None], features[t, None], rest, rounds=0)
+        places, _ = self.relocalizer.locate(
+            clip.frames[t, None], features[t, None], rest, clip.pitches[t, None], rounds=0
+        )
         tables = [
             self.search.repair(np.tile(place, (len(times), 1)), times == t, odometry, clip)
             for place in places.to_array()[:SEEDS]
@@ -111,7 +119,9 @@ class WindowTracker:
         """Add the best path's aliases, and place anew the frames that a path does not fit. Those
         are often the only ones that tell the aliases apart."""
         best, fitting = SE2.from_array(paths.table[0]), paths.fitting()[0]
-        moves = self.relocalizer.find_aliases(clip.frames[fitting], best.take(fitting))
+        moves = self.relocalizer.find_aliases(
+            clip.frames[fitting], best.take(fitting), clip.pitches[fitting]
+        )
         if len(moves.heading):
             aliases = self.smoother.refine(
                 moves.take(np.s_[:, None]).compose(best), clip, REPAIRING

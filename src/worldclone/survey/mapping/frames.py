@@ -74,6 +74,8 @@ def _factors(recon: Reconstruction, every: int, fine: bool) -> tuple[UnaryFactor
     keyframes = recon.keyframes()[int(torch.randint(every, ())) :: every]
     for part in progress.track(keyframes.split(PIECE_FRAMES), "aligning frames"):
         frames = recon.frames_in(part)
-        found = views.factors(as_small(recon.pictures_in(part)), recon.poses.take(frames))
+        found = views.factors(
+            as_small(recon.pictures_in(part)), recon.poses.take(frames), recon.pitches()[frames]
+        )
         factors.information[frames], factors.rhs[frames] = found
     return factors, recon.frames_in(keyframes)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldclone.data.episode import Floats
-from worldclone.models.scene.renderer import Preview
+from worldclone.models.scene.renderer import Preview, with_pitches
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask
 from worldclone.survey.photometric.linearize import STENCIL, linearize
 
@@ -64,15 +64,15 @@ def patch_errors(residuals: Tensor, floor: float) -> Floats:
 
 
 class PhotometricCost:
-    """Frames (n, H, W, 3) at `local` poses, as a preview shows them through `blur` of its
-    pixels."""
+    """Frames (n, H, W, 3) at `local` poses and `pitches`, as a preview shows them through `blur`
+    of its pixels."""
 
     def __init__(
-        self, preview: Preview, frames: Tensor, local: SE2, blur: int, floor: float
+        self, preview: Preview, frames: Tensor, local: SE2, pitches: Floats, blur: int, floor: float
     ) -> None:
         """`floor` is an error too small to tell poses apart."""
         self.preview, self.local, self.blur, self.floor = preview, local, blur, floor
-        self.target = preview.of(frames)
+        self.target, self.pitches = preview.of(frames), pitches
 
     def poses(self, starts: Floats) -> Floats:
         """(..., 3) → (..., n, 3): where each frame was taken, if the clip began there."""
@@ -142,8 +142,8 @@ class PhotometricCost:
 
     def _residuals(self, starts: Floats) -> Tensor:
         """(..., 3) → drawn less true, (..., frames, values)."""
-        poses = self.preview.tensor(self.poses(starts))
-        drawn = self.preview.draw(poses.view(-1, 3)).unflatten(0, (-1, len(self.target)))
+        poses = self.preview.tensor(with_pitches(self.poses(starts), self.pitches))
+        drawn = self.preview.draw(poses.flatten(0, -2)).unflatten(0, (-1, len(self.target)))
         residuals = (drawn - self.target).flatten(0, 2)
         if self.blur > 1:
             residuals = F.avg_pool2d(residuals, self.blur, ceil_mode=True)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from worldclone.data.episode import Floats
 from worldclone.models.devices import average_pool
-from worldclone.models.scene.renderer import Preview
+from worldclone.models.scene.renderer import Preview, with_pitches
 from worldclone.survey.optim.factors import UnaryFactors
 
 STENCIL = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 2
@@ -57,10 +57,11 @@ def strip_factors(
 ) -> tuple[UnaryFactors, Floats]:
     """A factor for each upright strip of each picture (n, strips), and the pictures' errors (n,).
 
-    `target` (n, 3, h, w) is what the `poses` (n, 3) should show. The stencil is `deltas` (n, 3)
+    `target` (n, 3, h, w) is what the `poses` (n, 3+) should show. The stencil is `deltas` (n, 3)
     wide.
     """
-    corners = preview.tensor(poses[:, None] + STENCIL * deltas[:, None]).flatten(0, 1)
+    spread = poses[:, None, :3] + STENCIL * deltas[:, None]
+    corners = preview.tensor(with_pitches(spread, poses[:, None, 3:])).flatten(0, 1)
     around = preview.draw(corners).unflatten(0, (len(poses), -1)) - target[:, None]
     strips = min(STRIPS, target.shape[-1])
     around = average_pool(around.flatten(0, 2), strips).view(len(poses), len(STENCIL), 1, -1)

@@ -7,10 +7,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from worldclone.data.episode import Floats
 from worldclone.models.devices import average_pool
 from worldclone.models.monocular_depth import DEPTH_SIDE, PICTURE_SIDE
 from worldclone.models.scene.overlay import Overlay
-from worldclone.models.scene.renderer import Renderer
+from worldclone.models.scene.renderer import Renderer, with_pitches
 from worldclone.survey.geometry.se2 import SE2
 from worldclone.survey.optim.factors import UnaryFactors
 from worldclone.survey.two_view.views import DepthViews
@@ -43,14 +44,17 @@ class RenderedViews:
         self.lens = float(np.linalg.norm(left)) * stretch, down, horizon
 
     @torch.no_grad()
-    def factors(self, pictures: NDArray[np.uint8], poses: SE2) -> UnaryFactors:
+    def factors(self, pictures: NDArray[np.uint8], poses: SE2, pitches: Floats) -> UnaryFactors:
         """What `as_small` pictures say of their poses (n,)."""
-        count, table = len(pictures), torch.from_numpy(poses.to_array()).float()
+        count, table = (
+            len(pictures),
+            torch.from_numpy(with_pitches(poses.to_array(), pitches)).float(),
+        )
         table = table.to(self.renderer.device)
         drawn = self.renderer.frames(table, self.size)
         small = as_small(self.overlay.erase(drawn) if self.overlay else drawn)
         nearness = 1 / self.renderer.depths(table, (DEPTH_SIDE, DEPTH_SIDE)).cpu().numpy()
-        pitches = np.full(2 * count, self.pitch)
+        pitches = self.pitch + np.tile(pitches.sum(1), 2)
         views = DepthViews(np.concatenate([small, pictures]), nearness, pitches, self.lens)
         pairs = np.arange(count)[:, None] + (count, 0)
         found = views.align(pairs, np.zeros((count, 1, 3)), SIGMAS)

@@ -13,7 +13,8 @@ from worldclone.data.episode import Floats
 from worldclone.models.monocular_depth import DEPTH_SIDE, PICTURE_SIDE
 from worldclone.models.scene.compiled import Values
 from worldclone.models.scene.threads import in_threads
-from worldclone.survey.geometry.se2 import Indices
+from worldclone.survey.geometry.odometry import Odometry
+from worldclone.survey.geometry.se2 import SE2, Indices
 from worldclone.survey.two_view.pixels import (
     LEVELS,
     OUTLIER,
@@ -28,6 +29,8 @@ from worldclone.survey.two_view.pixels import (
 )
 
 JOB_FRAMES = 128
+NEIGHBOURS = np.array([-1, 1, -3, 3])
+"""The frames in which a frame's depth is looked for."""
 GOOD_MATCH = OUTLIER / 4
 """A difference of colours at which a pixel's cost is ln 2."""
 
@@ -39,9 +42,19 @@ class Neighbourhoods(NamedTuple):
     targets: Indices
     """(n, P)."""
     motions: Floats
-    """(n, P, MOTION) from each target to the source."""
+    """(n, P, 3) from each target to the source."""
     weights: Floats
     """(n, P)."""
+
+    @staticmethod
+    def about(sources: Indices, poses: SE2, odometry: Odometry, trust: Floats) -> "Neighbourhoods":
+        """Of frames at `poses` (N,), with so much `trust` (N,) in the step into each."""
+        own = sources[:, None]
+        targets, doubts = (own + NEIGHBOURS).clip(0, len(trust) - 1), -np.log(trust).cumsum()
+        weights = np.exp(-np.abs(doubts[targets] - doubts[own]))
+        weights *= (odometry.segment[targets] == odometry.segment[own]) & (targets != own)
+        motions = poses.take(targets).inverse().compose(poses.take(own)).to_array()
+        return Neighbourhoods(sources, targets, motions, weights)
 
     def take(self, index: slice) -> "Neighbourhoods":
         frames, others, motions, weights = self
@@ -84,8 +97,8 @@ def _sweep(
             if weight == 0:
                 continue
             pyramid(pictures[targets[n, k]], target)
-            motion, pitch = motions[n, k], pitches[targets[n, k]]
-            turn, tilt, source_tilt = unit(motion[2]), unit(pitch), unit(pitch + motion[4])
+            motion, tilt = motions[n, k], unit(pitches[targets[n, k]])
+            turn, source_tilt = unit(motion[2]), unit(pitches[sources[n]])
             for y in range(DEPTH_SIDE):
                 for x in range(DEPTH_SIDE):
                     # Each target takes another of the pixels that share a depth.
@@ -94,7 +107,7 @@ def _sweep(
                     level *= turn
                     for d in range(len(planes)):
                         point = level + planes[d] * complex(motion[0], motion[1])
-                        left, up, inverse = project(point, rise + planes[d] * motion[3], tilt)
+                        left, up, inverse = project(point, rise, tilt)
                         i, j, t, s = locate(left, up, side, lens)
                         if inverse > 0 and i >= 0:
                             square = 0.0

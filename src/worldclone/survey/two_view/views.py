@@ -51,6 +51,8 @@ class DepthViews(NamedTuple):
         `guesses` (n, K, D). The first is expected to be right within `sigmas` (n, D) or (D,)."""
         count, _, free = guesses.shape
         padded = np.pad(guesses, ((0, 0), (0, 0), (0, MOTION - free)))
+        if free < MOTION:
+            padded[..., -1] = np.diff(self.pitches[pairs])
         weights = np.zeros((count, MOTION))
         weights[:, :free] = sigmas**-2.0
         motions, figures = np.zeros((count, MOTION)), np.zeros((count, 2))

@@ -111,9 +111,12 @@ class TrainingSet:
         episode, span = self._recording[index], slice(first, last + 1)
         if index not in self.marks:
             self.marks[index] = self._mark(episode)
-        poses = episode.poses[span] if self.has_poses and episode.poses is not None else None
+        poses, rest = (
+            each[span] if self.has_poses and each is not None else None
+            for each in (episode.poses, episode.height_pitch)
+        )
         frames = resize(episode.frames[span], self.size)
-        return Episode(frames, self._all_actions[index][first:last], poses)
+        return Episode(frames, self._all_actions[index][first:last], poses, height_pitch=rest)
 
 
 def _vectors(taken: Actions) -> ActionVectors:

@@ -13,6 +13,7 @@ from worldclone.data.episode import Floats
 from worldclone.models.momentum import MomentumDynamics, MomentumSpec
 from worldclone.models.motion import (
     CHART_PATH_POINTS,
+    PLANAR,
     VISIT_CELLS,
     MapDynamics,
     MotionDynamics,
@@ -53,7 +54,7 @@ def train_motion(
     settings: ContactTraining,
     device: torch.device,
 ) -> MapDynamics:
-    latents = np.concatenate([latents for latents, _ in trajectories])
+    latents = np.concatenate([latents[:, :PLANAR] for latents, _ in trajectories])
     walks = [actions for _, actions in trajectories]
     odometry = Odometry.of(walks, codec.spec.vectors or codec.spec.actions)
     reach = float(np.abs(latents[:, :2]).max() + BORDER)
@@ -66,6 +67,7 @@ def train_motion(
         fit_contacts(model, stretches(settings.unroll), settings, device)
     else:
         model = _stepping(codec, odometry, latents, reach)
+    model.spec = model.spec.model_copy(update={"pitch": codec.spec.pitch})
     ticks = np.linspace(-reach, reach, VISIT_CELLS + 1)
     x, y = latents[odometry.moved, :2].T
     model.visits.copy_(torch.from_numpy(np.histogram2d(y, x, ticks)[0]))

@@ -45,7 +45,7 @@ def read_frames(dataset: TrainingSet, max_frames: int, config: SurveyConfig) -> 
     actions, changed, sources = np.full(count, -1), np.zeros(count), np.empty((count, 2), np.int64)
     space = None if isinstance(dataset.action_space, int) else dataset.action_space
     vectors = np.zeros((count, len(space.mean)), np.float32) if space else None
-    start, open_index, poses = 0, -1, []
+    start, open_index, poses, rests = 0, -1, [], []
     for index, first, last in progress.track(segments, "reading"):
         if index != open_index:
             episode, open_index = dataset[index], index
@@ -58,10 +58,13 @@ def read_frames(dataset: TrainingSet, max_frames: int, config: SurveyConfig) -> 
         sources[start:stop, 0], sources[start:stop, 1] = index, np.arange(first, last + 1)
         if episode.poses is not None:
             poses.append(episode.poses[first : last + 1])
+        if episode.height_pitch is not None:
+            rests.append(episode.height_pitch[first : last + 1])
         start = stop
     known = np.concatenate(poses) if poses else None
     kinds = len(dataset.action_numbers) or 1
-    return FrameCache(small, actions, kinds, changed, sources, known, overlay, space, vectors)
+    rest = np.concatenate(rests) if len(rests) == len(segments) else None
+    return FrameCache(small, actions, kinds, changed, sources, known, overlay, space, vectors, rest)
 
 
 def read_pictures(dataset: TrainingSet, cache: FrameCache) -> torch.Tensor:

@@ -46,8 +46,9 @@ def with_measured_steps(
     if changing.moved.sum() < FEWEST_STEPS or len(odometry.starts) < 2:
         raise NoSurvey("there are too few steps that change the picture")
     pictures, (height, width) = read_pictures(dataset, cache).numpy(), dataset.size
-    tracker = VisualOdometry(pictures, odometry, height / width, settings, device)
-    features = fit_features(cache.small, changing, tracker.turns())
+    pitches = np.zeros(len(pictures)) if cache.pitches is None else cache.pitches
+    tracker = VisualOdometry(pictures, pitches, odometry, height / width, settings, device)
+    features = fit_features(cache.small, changing, np.abs(tracker.turns()) + np.abs(cache.looks()))
     matches = match_frames(described := features(cache.small), changing)
     for index in range(settings.rounds):
         tracker.scale_turns(turn_scale(odometry, tracker.turns(), matches))
@@ -64,7 +65,9 @@ def with_measured_steps(
         *_, best = first_map(partial(ElasticRegistrar, *given), for_drift(config, noise))
         advance(1)
     tan, _, horizon = tracker.lens
-    front_end = FrontEnd(features, 0.0, noise, tan, 0.0, tracker.pitch, horizon)
+    front_end = FrontEnd(
+        features, 0.0, noise, tan, 0.0, tracker.pitch, horizon, tracker.pitch_scale()
+    )
     reached = best.motions.to_array()[best.registered[odometry.segment], :2]
     poses = best.motions.retract(-np.append(reached.min(0) + reached.max(0), 0) / 2)
     recon = Reconstruction(cache, config, front_end, odometry, motion, poses, best.registered)

@@ -14,6 +14,7 @@ from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
 from worldclone.survey.finish import build_codec, notes_of, trajectories_of
 from worldclone.survey.frontend.frames import FrameCache
+from worldclone.survey.frontend.pitch import with_measured_pitch, with_true_pitch
 from worldclone.survey.initialization.ground_truth import true_poses
 from worldclone.survey.initialization.initializer import Initializer
 from worldclone.survey.mapping.blank_runs import cut_blank_runs, join_blank_runs
@@ -22,6 +23,7 @@ from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.contacts import ContactTraining
 from worldclone.training.pose.dynamics import train_motion
 from worldclone.training.pose.frames import evenly, keyframe_room, read_frames, read_keyframes
+from worldclone.training.pose.heights import with_heights
 from worldclone.training.pose.left_out import left_out, say_left_out
 from worldclone.training.pose.measured_map import with_measured_steps
 from worldclone.training.pose.stages import run_stage, solvable
@@ -61,6 +63,7 @@ def train_survey(
 ) -> Representation:
     """Raises `NoSurvey` if no map can be made. `notes["survey"]["holds"]` says if it is right."""
     frames, held_out = read_frames(dataset, settings.max_frames, settings), dataset.held_out()
+    frames = with_measured_pitch(frames, dataset.size[0] / dataset.size[1])
     made: list[Representation] = []
     failures: list[NoSurvey] = []
     for cache, strategy in _strategies(dataset, frames, settings, device):
@@ -97,7 +100,9 @@ def train_oracle(
         raise InputError(
             dataset.path, "the oracle needs true poses", "Add them, or choose --method survey."
         )
-    recon = true_poses(read_frames(dataset, settings.max_frames, settings), settings)
+    recon = true_poses(
+        with_true_pitch(read_frames(dataset, settings.max_frames, settings)), settings
+    )
     recon = _map(dataset, recon, settings, device)
     codec = build_codec(recon, settings.views)
     return Representation(codec, trajectories_of(recon), "motion", {"oracle": notes_of(recon)})
@@ -127,17 +132,28 @@ def _map(
         )
         recon = recon.part(evenly(count, max(1, count * room // len(recon.odometry))))
     recon, above = read_keyframes(dataset, recon, device), settings.voxels.above
+
+    def with_voxels(rival: float) -> Reconstruction:
+        # Fixed steps are searched for heights only now, which spares every maze that time.
+        return map_voxels(with_ground(recon) if recon.rigid else recon, settings.voxels, rival)
+
+    def with_ground(level: Reconstruction) -> Reconstruction:
+        stage = partial(with_heights, dataset, level, settings.odometry)
+        return level if level.known else run_stage("heights", stage, level.cache, settings)
+
+    if not (recon := recon if recon.rigid else with_ground(recon)).planar:
+        return with_voxels(1.0)
     stage = partial(map_walls, recon, settings, settings.tracking, HOPELESS_WALLS * above)
     try:
         walls = run_stage("walls", stage, recon.cache, settings)
     except NoSurvey:
         if above >= 1:
             raise
-        return map_voxels(recon, settings.voxels, 1.0)
+        return with_voxels(1.0)
     if above >= 1 or (unexplained := walls.unexplained()) <= above:
         return walls
     try:
-        voxels = map_voxels(recon, settings.voxels, unexplained)
+        voxels = with_voxels(unexplained)
     except NoSurvey:
         return walls
     if CLEAR_WIN * voxels.unexplained() < unexplained:

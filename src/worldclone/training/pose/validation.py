@@ -13,6 +13,7 @@ from worldclone.data.episode import Episode
 from worldclone.data.protocol import FAITHFUL_SHARE, HALF_RANGE, RUNNING_FRAMES
 from worldclone.models.commands import LAGS
 from worldclone.models.devices import average_pool
+from worldclone.models.motion import PLANAR
 from worldclone.models.parts import Dynamics
 from worldclone.survey.codec import PoseCodec
 from worldclone.survey.config import ValidationConfig
@@ -96,7 +97,7 @@ def _consistent_share(
             )
             state = dynamics.start(clips[:, :LAGS], taken[:, : LAGS - 1], 0)
             ends = dynamics.run(state, taken[:, LAGS - 1 :])[1]["latent"]
-            shift, turn = (ends - clips[:, -1]).unflatten(1, (2, 2)).norm(dim=2).T
+            shift, turn = (ends - clips[:, -1])[:, :PLANAR].unflatten(1, (2, 2)).norm(dim=2).T
             near.append(shift + MISS_ROTATION_WEIGHT * turn < config.miss_steps)
     return torch.cat(near).float().mean().item() if near else 1.0
 

@@ -12,12 +12,12 @@ from worldclone.models.parts import Config
 from worldclone.survey.errors import NoSurvey
 from worldclone.survey.frontend.image_motion import USUAL_TAN_HALF_FOV
 from worldclone.survey.geometry.odometry import Odometry
-from worldclone.survey.geometry.se2 import SE2, Indices
+from worldclone.survey.geometry.se2 import SE2, Indices, Mask
 from worldclone.survey.motion.fitting import fit_motion, refit_strides, sureness
 from worldclone.survey.motion.fusion import Measured, StepFusion, StepNoise
 from worldclone.survey.motion.linear import LinearMotionModel
 from worldclone.survey.two_view.camera import fit_camera
-from worldclone.survey.two_view.pixels import MOTION, Optics
+from worldclone.survey.two_view.pixels import Optics
 from worldclone.survey.two_view.sweep import Neighbourhoods
 from worldclone.survey.two_view.views import Alignments, DepthViews
 from worldclone.training.engine.loop import Schedule
@@ -28,8 +28,6 @@ FIRST_TURNS = (0, -0.3, 0.3, -0.65, 0.65)
 FLAT_SIGMAS = np.array([0.3, 0.005, 0.7])
 """Before there is depth, all lies at a distance of 1, and a step aside passes for a turn."""
 STEP_SIGMAS = np.array([0.7, 0.7, 0.1])
-NEIGHBOURS = np.array([-1, 1, -3, 3])
-"""The frames in which a frame's depth is looked for."""
 LEAST_PARALLAX = 1e-3
 
 
@@ -46,12 +44,14 @@ class VisualOdometry:
     def __init__(
         self,
         pictures: NDArray[np.uint8],
+        pitches: Floats,
         odometry: Odometry,
         aspect: float,
         settings: OdometryTraining,
         device: torch.device,
     ) -> None:
-        """`aspect` is the frames' height over their width."""
+        """`pitches` (N,) are as the usual lens sees them. `aspect` is height over width."""
+        self.seen_pitches = pitches
         self.pictures, self.odometry, self.settings = pictures, odometry, settings
         self.lens: Optics = (USUAL_TAN_HALF_FOV, USUAL_TAN_HALF_FOV * aspect, 0.0)
         self.pitch, self.usual, self.network = 0.0, 1.0, MonocularDepth().to(device)
@@ -62,7 +62,7 @@ class VisualOdometry:
 
         flat = np.ones((len(self.sample), DEPTH_SIDE, DEPTH_SIDE), np.float32)
         guesses = np.tile(np.outer(FIRST_TURNS, (0, 0, 1)), (len(flat), 1, 1))
-        found = self._views(self.shown, flat).align(_steps(len(flat)), guesses, FLAT_SIGMAS)
+        found = self._views(self.chosen, flat).align(_steps(len(flat)), guesses, FLAT_SIGMAS)
         self.found, self.motion = self._fitted(self.sample, found)
 
     def turns(self) -> Floats:
@@ -70,6 +70,9 @@ class VisualOdometry:
         return self.motion.dead_reckon(self.odometry).increments().heading * (
             self.odometry.actions >= 0
         )
+
+    def pitch_scale(self) -> float:
+        return self.lens[0] / USUAL_TAN_HALF_FOV
 
     def measured(self) -> Measured:
         """The steps of the latest round."""
@@ -85,14 +88,15 @@ class VisualOdometry:
         """One round. It takes all frames if it is the `last`."""
         near = _neighbourhoods(StepFusion(self.sample, self.motion, self.measured()), self.settings)
         planes = self.usual * nearness(torch.arange(PLANES).double()).numpy()
-        tilts = np.zeros(len(self.shown))
+        tilts = self.pitch_scale() * self.seen_pitches[self.chosen]
         self.lens, self.pitch = fit_camera(self.shown, tilts, self.lens, self.pitch, near, planes)
         given = self.shown, tilts + self.pitch, self.lens, near, self.usual
         train_depth(self.network, *given, self.settings.schedule)
 
-        odometry, pictures = (self.odometry, self.pictures) if last else (self.sample, self.shown)
+        odometry, chosen = self.odometry if last else self.sample, self.chosen | last
         with progress.task("measuring steps", 1) as advance:
-            views = self._views(pictures, predict_nearness(self.network, pictures, self.usual))
+            depths = predict_nearness(self.network, self.pictures[chosen], self.usual)
+            views = self._views(chosen, depths)
             free = self.motion.dead_reckon(odometry).increments().to_array()
             free *= (odometry.actions >= 0)[:, None]
             guesses = np.stack([free, free * (0, 0, 1)], 1)
@@ -102,8 +106,9 @@ class VisualOdometry:
         views.nearness[:] *= self.usual / usual
         return views
 
-    def _views(self, pictures: NDArray[np.uint8], depths: NDArray[np.float32]) -> DepthViews:
-        return DepthViews(pictures, depths, np.full(len(pictures), self.pitch), self.lens)
+    def _views(self, chosen: Mask, depths: NDArray[np.float32]) -> DepthViews:
+        pitches = self.pitch + self.pitch_scale() * self.seen_pitches[chosen]
+        return DepthViews(self.pictures[chosen], depths, pitches, self.lens)
 
     def _fitted(
         self, odometry: Odometry, found: Alignments
@@ -135,10 +140,4 @@ def _neighbourhoods(fusion: StepFusion, settings: OdometryTraining) -> Neighbour
     worth = np.abs(steps.position).clip(max=0.5) * trust * (odometry.actions >= 0)
     chances = torch.from_numpy(worth + np.roll(worth, -1) + 0.02)
     sources = torch.multinomial(chances, min(count, settings.stereo_frames)).sort().values.numpy()
-    own = sources[:, None]
-    targets, doubts = (own + NEIGHBOURS).clip(0, count - 1), -np.log(trust).cumsum()
-    weights = np.exp(-np.abs(doubts[targets] - doubts[own]))
-    weights *= (odometry.segment[targets] == odometry.segment[own]) & (targets != own)
-    poses, motions = odometry.integrate(steps), np.zeros((*targets.shape, MOTION))
-    motions[..., :3] = poses.take(targets).inverse().compose(poses.take(own)).to_array()
-    return Neighbourhoods(sources, targets, motions, weights)
+    return Neighbourhoods.about(sources, odometry.integrate(steps), odometry, trust)

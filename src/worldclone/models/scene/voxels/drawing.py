@@ -111,12 +111,12 @@ def _camera(mount: Values, pose: Values) -> tuple[Triple, Triple, Triple, Triple
     """As `Pinhole.extrinsics`: the position, and where ahead, left and up point."""
     cos, sin = math.cos(pose[2]), math.sin(pose[2])
     x, y = pose[0] + mount[0] * cos - mount[1] * sin, pose[1] + mount[0] * sin + mount[1] * cos
-    heading, pitch, roll = pose[2] + mount[2], pose[4] + mount[3], pose[5] + mount[4]
+    heading, pitch, roll = pose[2] + mount[2], pose[3] + mount[3], pose[5] + mount[4]
     ch, cp, cr = math.cos(heading), math.cos(pitch), math.cos(roll)
     sh, sp, sr = math.sin(heading), math.sin(pitch), math.sin(roll)
     left = -cr * sh - sr * ch * sp, cr * ch - sr * sh * sp, sr * cp
     up = sr * sh - cr * ch * sp, -sr * ch - cr * sh * sp, cr * cp
-    return (x, y, pose[3]), (ch * cp, sh * cp, sp), left, up
+    return (x, y, pose[4]), (ch * cp, sh * cp, sp), left, up
 
 
 @inlined

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 POSE = 6
-"""x, y, heading, height, pitch and roll. A shorter pose has zeros for the rest."""
+"""x, y, heading, pitch, height and roll. A shorter pose has zeros for the rest."""
 
 
 def pixel_centres(count: int, device: torch.device | None = None) -> Tensor:
@@ -44,7 +44,7 @@ class Pinhole(nn.Module):
 
     def extrinsics(self, poses: Tensor) -> tuple[Tensor, Tensor]:
         """(N, 3 to 6) → the cameras' positions (N, 3) and rotations (N, 3, 3)."""
-        x, y, heading, height, pitch, roll = F.pad(poses, (0, POSE - poses.shape[1])).unbind(1)
+        x, y, heading, pitch, height, roll = F.pad(poses, (0, POSE - poses.shape[1])).unbind(1)
         cos, sin, (ahead, left) = heading.cos(), heading.sin(), self.offset
         origins = [x + ahead * cos - left * sin, y + ahead * sin + left * cos, height]
         yaw, tilt, lean = self.angles

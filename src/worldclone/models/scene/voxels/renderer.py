@@ -13,6 +13,7 @@ from worldclone.data.frames import Size
 from worldclone.models.parts import Config, Kept
 from worldclone.models.scene.compiled import Values
 from worldclone.models.scene.renderer import Lens, Preview, Renderer, as_pictures
+from worldclone.models.scene.terrain import Terrain, TerrainSpec
 from worldclone.models.scene.voxels import cells, drawing
 from worldclone.models.scene.voxels.field import Field
 from worldclone.models.scene.voxels.grid import BRICK, MOST_BRICKS, Level
@@ -36,6 +37,7 @@ class VoxelSpec(Config):
     size: tuple[PositiveInt, PositiveInt]
     levels: list[LevelSpec] = Bounded(min_length=2, max_length=32)
     voxels: int = Bounded(ge=1, le=MOST_VOXELS)
+    terrain: TerrainSpec | None = None
 
 
 class View(NamedTuple):
@@ -48,7 +50,7 @@ class View(NamedTuple):
 
 
 class VoxelRenderer(Renderer):
-    """A pose may have up to six numbers, as for `Pinhole`."""
+    """A pose may have up to six numbers, as for `Pinhole`. A terrain gives the height."""
 
     kind = "voxels"
     Spec = VoxelSpec
@@ -61,6 +63,7 @@ class VoxelRenderer(Renderer):
     def __init__(self, spec: VoxelSpec) -> None:
         super().__init__(spec)
         self.size, self.camera = spec.size, Pinhole(spec.size)
+        self.terrain = Terrain(spec.terrain) if spec.terrain else None
         runs = sum(level.runs for level in spec.levels)
         self.register_buffer("runs", torch.zeros(runs, 4, dtype=torch.int16))
         self.register_buffer("voxels", torch.zeros(spec.voxels, 4, dtype=torch.int8))
@@ -70,15 +73,20 @@ class VoxelRenderer(Renderer):
         self.register_load_state_dict_post_hook(VoxelRenderer._check_runs)
 
     @staticmethod
-    def of(field: Field, camera: Pinhole, size: Size) -> "VoxelRenderer":
+    def of(
+        field: Field, camera: Pinhole, size: Size, terrain: Terrain | None = None
+    ) -> "VoxelRenderer":
         runs = [cells.to_runs(level.cells) for level in field.levels]
         levels = [
             LevelSpec(cell=level.cell, first=level.first, last=level.last, runs=len(own))
             for level, own in zip(field.levels, runs, strict=True)
         ]
-        renderer = VoxelRenderer(VoxelSpec(size=size, levels=levels, voxels=len(field.voxels)))
+        ground = terrain.spec if terrain else None
+        renderer = VoxelRenderer(
+            VoxelSpec(size=size, levels=levels, voxels=len(field.voxels), terrain=ground)
+        )
         renderer.runs, renderer.voxels = map(torch.from_numpy, (np.concatenate(runs), field.voxels))
-        renderer.camera = camera
+        renderer.camera, renderer.terrain = camera, terrain
         return renderer.to(camera.offset.device)
 
     def field(self) -> Field:
@@ -128,6 +136,10 @@ class VoxelRenderer(Renderer):
         mount = np.array([*camera.offset.tolist(), camera.angles[0].item()])
         return Lens(mount, rays.cpu().numpy(), camera.field_of_view())
 
+    @torch.no_grad()
+    def heights(self, poses: Tensor) -> Tensor:
+        return super().heights(poses) if self.terrain is None else self.terrain(poses)[:, -1]
+
     def preview(self, rows: int, columns: int) -> Preview:
         return PixelPreview(self, min(rows, PREVIEW_SIDE), min(columns, PREVIEW_SIDE))
 
@@ -149,7 +161,7 @@ class VoxelRenderer(Renderer):
     @torch.no_grad()
     def draw(self, poses: Tensor, view: View) -> tuple[Tensor, Tensor]:
         """Poses (N, 3 to 6) → uint8 (N, h, w, 3) and depths (N, h, w)."""
-        shape = view.directions.shape
+        shape, poses = view.directions.shape, poses if self.terrain is None else self.terrain(poses)
         if torch.compiler.is_exporting():
             assert self._tables.value
             colours, depths = self._by_tensors(self._tables.value, poses, view)

@@ -17,6 +17,7 @@ from worldclone.survey.motion.rigid import RigidMotionModel
 from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.engine.checkpoints import current_checkpoints
 from worldclone.training.engine.loop import LOG_STEPS
+from worldclone.training.pose.voxels.elevation import Elevation
 from worldclone.training.pose.voxels.rays import PixelSampler
 from worldclone.training.pose.voxels.settings import VoxelTraining
 
@@ -38,6 +39,9 @@ RATES = {
     "segments": 0.05,
     "shared": 0.015,
     "zoom": 0.05,
+    "log_scale": 4e-3,
+    "relief": 0.01,
+    "swell": 0.02,
 }
 """Adam's, in the first round. Lengths are in steps."""
 EPSILONS = np.array([0.02, 0.02, 0.02, 0.012], np.float32)
@@ -63,7 +67,9 @@ def train_round(
     movable = recon.rigid and not recon.known
     corrections = _corrections(recon, depth, index >= TIED_FROM) if movable else None
     named = [*camera.named_parameters(), *(corrections.named_parameters() if corrections else ())]
-    rates = [RATES[key] * settings.pose_fading**index for key, _ in named]
+    elevation = Elevation(recon)
+    named += [] if recon.known else elevation.named_parameters()
+    rates = [RATES[key.rpartition(".")[2]] * settings.pose_fading**index for key, _ in named]
     adam = torch.optim.Adam([{"params": [value]} for _, value in named], betas=(0.9, 0.99))
 
     pixels = int(np.clip(len(field.voxels) // VOXELS_PER_RAY, *STEP_RAYS)) // FRAMES
@@ -76,7 +82,10 @@ def train_round(
     for step in progress.track(range(steps), name):
         chosen, places, targets = sampler.draw(FRAMES, pixels)
         poses = corrections(frames[chosen]) if corrections else fixed[frames[chosen]]
-        rays = camera.rays(poses, camera.directions(down[places // width], across[places % width]))
+        rays = camera.rays(
+            elevation(poses, frames[chosen]),
+            camera.directions(down[places // width], across[places % width]),
+        )
         factor = (settings.final_ratio ** (1 + last)) ** (step / steps)
         found = optimiser.step(
             *rays, targets.view(-1, 3), loss, voxel_rates * np.float32(factor), EPSILONS
@@ -95,8 +104,9 @@ def train_round(
             errors.clear()
 
     with torch.no_grad():
-        poses = corrections(frames) if corrections else fixed[frames]
+        poses = elevation(corrections(frames) if corrections else fixed[frames], frames)
         depths = _seen_depths(optimiser, camera, poses, settings, settings.rays_in(index))
+    recon = elevation.applied(recon, 1 / corrections.scale() if corrections else 1)
     if corrections is None:
         return recon, optimiser.field(), depths
     (starts, motions), shrinking = corrections.result(), 1 / corrections.scale()

@@ -19,6 +19,7 @@ from worldclone.survey.mapping.frames import refine_frames
 from worldclone.survey.mapping.segment_graph import drop_outliers, optimize_segments
 from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.pose.stages import run_stage
+from worldclone.training.pose.voxels.elevation import terrain_of
 from worldclone.training.pose.voxels.rounds import train_round
 from worldclone.training.pose.voxels.settings import VoxelTraining
 
@@ -90,7 +91,7 @@ def _round(recon: Reconstruction, settings: VoxelTraining, index: int) -> Recons
     else:
         room = min(settings.voxels - len(field.voxels) * 2 // 3, LEVEL_SHARE * settings.voxels)
         field = field.refined(depths, samples, int(room))
-    return replace(recon, renderer=VoxelRenderer.of(field, camera, size))
+    return replace(recon, renderer=VoxelRenderer.of(field, camera, size, terrain_of(recon)))
 
 
 def _along_axes(recon: Reconstruction) -> Reconstruction:
