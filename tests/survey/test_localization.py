@@ -26,6 +26,7 @@ from worldclone.survey.photometric.align import PhotometricCost
 
 REACH = 10
 ROOM = np.array([[-0.8, -0.5], [0.8, -0.5], [0.8, 0.5], [-0.8, 0.5]])
+LEVEL = np.zeros((1, 0))
 HERE = SE2(np.zeros(1, complex), np.zeros(1))
 
 
@@ -72,7 +73,9 @@ def locate(scene, pose, stored):
     """From one frame, with a single keyframe."""
     database = KeyframeDatabase(torch.zeros(1, 2), np.array([stored]), 0.8)
     relocalizer = Relocalizer(scene, database, 5, ErrorBaseline(1e-3, 0))
-    starts, sure = relocalizer.locate(scene.frames(torch.tensor([pose])), database.features, HERE)
+    starts, sure = relocalizer.locate(
+        scene.frames(torch.tensor([pose])), database.features, HERE, LEVEL
+    )
     return starts.to_array(), sure
 
 
@@ -98,7 +101,7 @@ def test_frames_that_a_path_does_not_fit_are_placed_from_those_that_it_does():
         scene.preview(16, 16),
         ContactModel(turning, PolygonObstacles.from_rings(scene.outline()), BodyParams(0.3)),
     )
-    clip = Clip(np.zeros(5, int), frames, np.full(6, 0.01), np.full(6, 1 / 6))
+    clip = Clip(np.zeros(5, int), frames, np.zeros((6, 0)), np.full(6, 0.01), np.full(6, 1 / 6))
     lost = SE2(true.position + 0.9 * ~fitting, true.heading).to_array()
     repaired = search.repair(
         lost, fitting, Odometry(np.append(-1, clip.actions), times > 0, 1), clip
@@ -110,7 +113,7 @@ def test_polishing_finds_the_exact_pose_past_a_patch_that_is_drawn_wrong():
     scene, true = room(0.2), np.array([3, 1.5, 0.6])
     frames = scene.frames(torch.tensor(true[None]).float())
     frames[:, 12:20, :8] = 255
-    cost = PhotometricCost(scene.preview(32, 32), frames, HERE, 1, 1e-4)
+    cost = PhotometricCost(scene.preview(32, 32), frames, HERE, LEVEL, 1, 1e-4)
     deltas = np.diag([0.1, 0.1, 0.02])
     polished = cost.polish(true + np.array([0.3, -0.3, 0.2]) @ deltas, deltas)
     assert np.abs((polished - true) @ np.linalg.inv(deltas)).max() < 0.03
@@ -148,7 +151,9 @@ def test_points_along_the_walls_are_evenly_spaced_and_face_out_of_the_room():
 
 
 def aliases_of(scene, pose):
-    cost = PhotometricCost(scene.preview(8, 16), scene.frames(torch.tensor([pose])), HERE, 1, 1e-3)
+    cost = PhotometricCost(
+        scene.preview(8, 16), scene.frames(torch.tensor([pose])), HERE, LEVEL, 1, 1e-3
+    )
     return SE2.from_array(AliasSearch(scene.outline(), 0.25).of(np.array(pose), cost))
 
 
@@ -172,7 +177,9 @@ def test_the_pool_keeps_the_true_start_once_and_drops_the_wrong_ones():
     scene, start = room(0.3), np.array([[3.0, 1.0, 0.5]])
     local = SE2(np.arange(3) + 0j, np.array([0, 0.3, 0.6]))
     frames = scene.frames(torch.from_numpy(SE2.from_array(start).compose(local).to_array()).float())
-    pool = HypothesisPool(pyramid_of(scene), Scales(0.8, 5, 3e-4), frames, local)
+    pool = HypothesisPool(
+        pyramid_of(scene), Scales(0.8, 5, 3e-4), frames, local, np.zeros((len(frames), 0))
+    )
     pool.add_rough(np.array([[-3, 0, 2.0], [0, -1, -1.0]]))
     pool.add_many(start + np.array([[0.03, 0, 0], [0, -0.03, 0.005], [-2, 0, 0]]))
     np.testing.assert_allclose(pool.finalists().table, start, atol=0.02)

@@ -24,10 +24,13 @@ PARTS = {
     "direct": "models.direct.DirectDynamics",
     "pose": "survey.codec.PoseCodec",
     "pose-with-momentum": "survey.momentum_codec.MomentumCodec",
+    "pose-on-track": "survey.track_codec.TrackCodec",
     "walls": "models.scene.wall_renderer.WallRenderer",
     "voxels": "models.scene.voxels.renderer.VoxelRenderer",
+    "views": "models.scene.stored_views.StoredViews",
     "motion": "models.motion.MotionDynamics",
     "momentum": "models.momentum.MomentumDynamics",
+    "track": "models.track.TrackDynamics",
 }
 
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from worldclone.models.commands import LAGS, term_count
 from worldclone.models.features import thumbnails
-from worldclone.models.momentum import HISTORY, migrate_gains
+from worldclone.models.inertia import HISTORY, migrate_gains
 from worldclone.models.parts import Kept
 from worldclone.models.scene.renderer import with_pitches
 from worldclone.survey.codec import LONGEST_CONTEXT, PoseCodec, PoseSpec

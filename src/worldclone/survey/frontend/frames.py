@@ -39,6 +39,8 @@ class FrameCache:
     """(N, K) continuous actions, which all count as action 0."""
     height_pitch: Floats | None = None
     """(N, 2), for the oracle alone."""
+    aspect: float = 1.0
+    """The frames' height over their width."""
     pitch_control: PitchControl | None = None
     pitches: Floats | None = None
     """(N,), if actions look up and down. Both are still to be multiplied by a `pitch_scale`."""
@@ -66,6 +68,10 @@ class FrameCache:
 
     def odometry(self, moved: Mask) -> Odometry:
         return Odometry(self.actions, moved & (self.actions >= 0), self.action_count, self.terms)
+
+    def rejoined(self) -> "FrameCache":
+        """With the segments that follow each other in an episode as one."""
+        return self.part((self.sources != np.roll(self.sources, 1, 0)).any(1))
 
     def part(self, chosen: Mask) -> "FrameCache":
         """Some whole segments, by their frames (N,), without keyframes."""

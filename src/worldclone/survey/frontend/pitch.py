@@ -37,17 +37,17 @@ LEAST_EXPLAINED = 0.5
 MATCH_ROUNDS = 3
 
 
-def with_measured_pitch(cache: FrameCache, aspect: float) -> FrameCache:
-    """As the usual lens would see it. `aspect` is the frames' height over their width."""
+def with_measured_pitch(cache: FrameCache) -> FrameCache:
+    """As the usual lens would see it."""
     steps = np.flatnonzero(cache.actions >= 0)
     if not len(steps):
         return cache
     trial = steps[:: 1 + len(steps) // TRIAL_STEPS]
-    if not _gains(cache, trial, _image_motions(cache, trial, aspect)).any():
+    if not _gains(cache, trial, _image_motions(cache, trial)).any():
         return cache
     motions = np.zeros((len(cache.actions), MOTION))
     for part in np.array_split(steps, 1 + len(steps) // PIECE_STEPS):
-        motions[part] = _image_motions(cache, part, aspect)
+        motions[part] = _image_motions(cache, part)
     gains, changes = _gains(cache, steps, motions[steps]), motions[:, -1]
     if not gains.any():
         return cache
@@ -82,12 +82,12 @@ def _with_pitches(cache: FrameCache, gains: list[float], pitches: Floats) -> Fra
     return replace(cache, pitch_control=control, pitches=pitches)
 
 
-def _image_motions(cache: FrameCache, steps: Indices, aspect: float) -> Floats:
+def _image_motions(cache: FrameCache, steps: Indices) -> Floats:
     """(n, MOTION) into these frames."""
     small = cache.small[np.append(steps - 1, steps)].float()
     pictures = F.interpolate(small, PICTURE_SIDE, mode="bilinear").round().byte()
     flat = np.ones((len(small), DEPTH_SIDE, DEPTH_SIDE), np.float32)
-    lens = USUAL_TAN_HALF_FOV, USUAL_TAN_HALF_FOV * aspect, 0.0
+    lens = USUAL_TAN_HALF_FOV, USUAL_TAN_HALF_FOV * cache.aspect, 0.0
     views = DepthViews(
         pictures.permute(0, 2, 3, 1).contiguous().numpy(), flat, np.zeros(len(small)), lens
     )

@@ -27,6 +27,8 @@ class Odometry:
     action_count: int
     vector_terms: Floats | None = None
     """(N, F) of continuous actions, from `commands.vector_terms`. They are all action 0."""
+    unseen: Mask | None = None
+    """(N,) frames that are never `fresh`, unless they begin a segment."""
 
     @staticmethod
     def of(walks: Sequence[Actions], space: ActionSpace) -> "Odometry":
@@ -61,6 +63,11 @@ class Odometry:
         return np.flatnonzero(self.actions < 0)
 
     @cached_property
+    def ends(self) -> Indices:
+        """(L,) the frame after each segment's last."""
+        return np.append(self.starts[1:], len(self))
+
+    @cached_property
     def segment(self) -> Indices:
         """(N,) each frame's segment."""
         return np.cumsum(self.actions < 0) - 1
@@ -86,7 +93,9 @@ class Odometry:
     @cached_property
     def fresh(self) -> Mask:
         """(N,) the frames that do not repeat the one before."""
-        return self.moved | (self.actions < 0)
+        return (self.moved if self.unseen is None else self.moved & ~self.unseen) | (
+            self.actions < 0
+        )
 
     @cached_property
     def uses(self) -> Indices:
@@ -125,7 +134,7 @@ class Odometry:
 
     def segment_mean(self, values: NDArray[Any]) -> NDArray[Any]:
         """(N, ...) → (L, ...)."""
-        lengths = np.diff(self.starts, append=len(self))
+        lengths = self.ends - self.starts
         return (np.add.reduceat(values, self.starts).T / lengths).T
 
     def blocked_rates(self) -> Floats:

@@ -5,7 +5,7 @@ import numpy as np
 from worldclone.data.episode import Floats
 from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
-from worldclone.survey.frontend.descriptors import fit_features
+from worldclone.survey.frontend.descriptors import describe
 from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.frontend.image_motion import ImageMotion
 from worldclone.survey.frontend.retrieval import match_frames, match_noise
@@ -52,10 +52,8 @@ def true_poses(cache: FrameCache, config: SurveyConfig) -> Reconstruction:
     )
 
     linked = odometry.actions >= 0
-    features = fit_features(
-        cache.small, odometry, np.abs(poses.increments().heading * linked) + np.abs(cache.looks())
-    )
-    matches = match_frames(features(cache.small), odometry)
+    features, described = describe(cache, odometry, poses.increments().heading * linked)
+    matches = match_frames(described, odometry)
     threshold = _static_threshold(cache.changes[linked], odometry.moved[linked])
     misfit = np.linalg.norm(motion.residuals(odometry, poses)[odometry.moved], axis=1).mean()
     if cache.space or misfit > FIXED:

@@ -1,14 +1,17 @@
 """The first map for fixed steps: from thumbnails and actions to poses, without a renderer."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from worldclone import progress
 from worldclone.data.episode import Floats
 from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
-from worldclone.survey.frontend.descriptors import fit_features
+from worldclone.survey.frontend.descriptors import describe
 from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.frontend.image_motion import USUAL_TAN_HALF_FOV, ImageMotion
+from worldclone.survey.frontend.levelling import with_level_views
 from worldclone.survey.frontend.retrieval import match_frames
 from worldclone.survey.frontend.static_steps import blank_views, static_thresholds, with_blank_turns
 from worldclone.survey.geometry.odometry import Odometry
@@ -23,30 +26,32 @@ FEWEST_STEPS = 64
 CUTTING_ROUNDS = 2
 
 
+def require_steps(odometry: Odometry) -> None:
+    if odometry.action_count > MAX_ACTIONS:
+        raise NoSurvey(f"there are more than {MAX_ACTIONS} kinds of action")
+    if odometry.moved.sum() < FEWEST_STEPS or len(odometry.starts) < 2:
+        raise NoSurvey("there are too few steps that change the picture")
+
+
 class Initializer:
     """Runs the front end and the calibration. Raises `NoSurvey`."""
 
     def __init__(self, cache: FrameCache, config: SurveyConfig) -> None:
-        if cache.action_count > MAX_ACTIONS:
-            raise NoSurvey(f"there are more than {MAX_ACTIONS} kinds of action")
         self.cache, self.config, linked = cache, config, cache.actions >= 0
         with progress.task("matching views", 3) as advance:
             thresholds = static_thresholds(cache.changes[linked])
             # A look that a limit stopped was not blocked by anything on the ground.
             looking = cache.looks() != 0
             options = [cache.odometry((cache.changes > each) | looking) for each in thresholds]
-            if options[-1].moved.sum() < FEWEST_STEPS or len(options[-1].starts) < 2:
-                raise NoSurvey("there are too few steps that change the picture")
+            require_steps(options[-1])
             self.rough = ImageMotion(cache.small, options[-1]).turns()
             self.rough[cache.actions[looking]] = 0
             options = [
                 with_blank_turns(each, blank_views(cache.small, level), self.rough)
                 for each, level in zip(options, thresholds, strict=True)
             ]
-            self.features = fit_features(
-                cache.small, options[-1], np.abs(self.rough[cache.actions]) + np.abs(cache.looks())
-            )
-            self.described = self.features(cache.small)
+            options = [with_level_views(each, cache) for each in options]
+            self.features, self.described = describe(cache, options[-1], self.rough[cache.actions])
             advance(1)
             self.matches = match_frames(self.described, options[-1])
             advance(1)
@@ -76,7 +81,13 @@ class Initializer:
         poses = found.starts.take(odometry.segment).compose(odometry.dead_reckon(found.motions))
         motion = RigidMotionModel(found.motions)
         recon = Reconstruction(
-            self.cache, config, front_end, odometry, motion, poses, found.registered
+            self.cache,
+            config,
+            front_end,
+            replace(odometry, unseen=None),
+            motion,
+            poses,
+            found.registered,
         )
         recon.agreement = found.agreement
         recon.require_registered()

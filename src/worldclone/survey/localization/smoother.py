@@ -7,7 +7,7 @@ from torch import Tensor
 
 from worldclone.data.episode import Actions, Floats
 from worldclone.models.actions import ActionSpace
-from worldclone.models.momentum import HISTORY
+from worldclone.models.inertia import HISTORY
 from worldclone.models.scene.renderer import Renderer, with_pitches
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Indices, Mask

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import splu
 
 from worldclone.data.episode import Floats
 from worldclone.models.commands import LAGS
-from worldclone.models.momentum import HISTORY
+from worldclone.models.inertia import HISTORY
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Indices
 from worldclone.survey.motion.calibration import main_action

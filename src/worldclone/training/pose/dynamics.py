@@ -68,13 +68,17 @@ def train_motion(
     else:
         model = _stepping(codec, odometry, latents, reach)
     model.spec = model.spec.model_copy(update={"pitch": codec.spec.pitch})
-    ticks = np.linspace(-reach, reach, VISIT_CELLS + 1)
-    x, y = latents[odometry.moved, :2].T
-    model.visits.copy_(torch.from_numpy(np.histogram2d(y, x, ticks)[0]))
+    note_visits(model, trajectories, latents[odometry.moved])
+    return model
+
+
+def note_visits(model: MapDynamics, trajectories: list[Trajectory], reached: Floats) -> None:
+    """For its chart. `reached` are the latents after each step that was made."""
+    ticks = np.linspace(-model.spec.reach, model.spec.reach, VISIT_CELLS + 1)
+    model.visits.copy_(torch.from_numpy(np.histogram2d(reached[:, 1], reached[:, 0], ticks)[0]))
     gap = np.full((1, 2), np.nan)
     paths = np.concatenate([part for walk, _ in trajectories[:12] for part in (walk[:, :2], gap)])
     model.paths[: len(paths)] = torch.from_numpy(paths[:CHART_PATH_POINTS])
-    return model
 
 
 def _stepping(

@@ -8,13 +8,14 @@ import torch
 
 from worldclone import progress
 from worldclone.data.episode import Frames
-from worldclone.data.frames import resize
+from worldclone.data.frames import Size, resize
 from worldclone.models.features import THUMBNAIL_SIDE, changes, thumbnails
 from worldclone.models.monocular_depth import PICTURE_SIDE
 from worldclone.models.scene.overlay import Overlay
 from worldclone.survey.config import SurveyConfig
 from worldclone.survey.frontend.fixed_pixels import find_overlay
 from worldclone.survey.frontend.frames import FrameCache
+from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import Indices
 from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.data.dataset import TrainingSet
@@ -62,19 +63,26 @@ def read_frames(dataset: TrainingSet, max_frames: int, config: SurveyConfig) -> 
             rests.append(episode.height_pitch[first : last + 1])
         start = stop
     known = np.concatenate(poses) if poses else None
-    kinds = len(dataset.action_numbers) or 1
+    kinds, (height, width) = len(dataset.action_numbers) or 1, dataset.size
     rest = np.concatenate(rests) if len(rests) == len(segments) else None
     return FrameCache(small, actions, kinds, changed, sources, known, overlay, space, vectors, rest)
 
 
 def read_pictures(dataset: TrainingSet, cache: FrameCache) -> torch.Tensor:
     """uint8 (N, PICTURE_SIDE, PICTURE_SIDE, 3) of all frames, for visual odometry."""
-    episodes, numbers = cache.sources.T
-    pictures = torch.empty(len(episodes), PICTURE_SIDE, PICTURE_SIDE, 3, dtype=torch.uint8)
+    return read_erased(dataset, cache, np.arange(len(cache.sources)), (PICTURE_SIDE, PICTURE_SIDE))
+
+
+def read_erased(
+    dataset: TrainingSet, cache: FrameCache, chosen: Indices, size: Size | None = None
+) -> torch.Tensor:
+    """uint8 (n, H, W, 3) of some frames in rising order, without what is fixed to the lens."""
+    (episodes, numbers), size = cache.sources[chosen].T, size or dataset.size
+    pictures = torch.empty(len(episodes), *size, 3, dtype=torch.uint8)
     for index in progress.track(np.unique(episodes).tolist(), "reading"):
         own = slice(*np.searchsorted(episodes, [index, index + 1]))
         frames = _erased(dataset[index].frames[numbers[own]], cache.overlay)
-        pictures[own] = torch.from_numpy(resize(frames.numpy(), (PICTURE_SIDE, PICTURE_SIDE)))
+        pictures[own] = torch.from_numpy(resize(frames.numpy(), size))
     return pictures
 
 
@@ -82,13 +90,9 @@ def read_keyframes(
     dataset: TrainingSet, recon: Reconstruction, device: torch.device
 ) -> Reconstruction:
     """With an even sample of the registered frames that repeat no other, as many as fit."""
-    wanted, (height, width) = np.flatnonzero(recon.usable() & recon.odometry.fresh), dataset.size
+    wanted = np.flatnonzero(recon.usable() & recon.odometry.fresh)
     kept = wanted[evenly(len(wanted), keyframe_room(dataset, recon.config))]
-    episodes, numbers = recon.cache.sources[kept].T
-    frames = torch.empty(len(kept), height, width, 3, dtype=torch.uint8)
-    for index in progress.track(np.unique(episodes).tolist(), "reading keyframes"):
-        own = slice(*np.searchsorted(episodes, [index, index + 1]))
-        frames[own] = _erased(dataset[index].frames[numbers[own]], recon.cache.overlay)
+    frames = read_erased(dataset, recon.cache, kept)
     return replace(recon, cache=replace(recon.cache, kept=kept, frames=frames.to(device)))
 
 
@@ -104,6 +108,12 @@ def _sample(dataset: TrainingSet, episodes: list[int]) -> Frames:
 
 def _erased(frames: Frames, overlay: Overlay | None) -> torch.Tensor:
     return torch.from_numpy(frames) if overlay is None else overlay.erase(torch.from_numpy(frames))
+
+
+def sample_segments(odometry: Odometry, frames: int) -> Indices:
+    """Spread evenly, and with about so many frames in all."""
+    count = len(odometry.starts)
+    return evenly(count, max(1, count * frames // len(odometry)))
 
 
 def evenly(count: int, most: int) -> Indices:

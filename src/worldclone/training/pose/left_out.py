@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from worldclone import progress
-from worldclone.survey.reconstruction import Reconstruction
+from worldclone.survey.frontend.frames import FrameCache
+from worldclone.survey.geometry.se2 import Mask
 from worldclone.training.data.dataset import TrainingSet
 
 MOST_SAID, MOST_NOTED = 12, 1000
 
 
-def left_out(recon: Reconstruction, dataset: TrainingSet) -> list[list[int]]:
-    """The episode, the first step and the last step of each stretch, the longest first."""
-    used = recon.usable() & (recon.odometry.actions >= 0)
-    episodes, frames = recon.cache.sources[(recon.cache.actions >= 0) & ~used].T
+def left_out(cache: FrameCache, used: Mask, dataset: TrainingSet) -> list[list[int]]:
+    """The episode, the first step and the last step of each stretch, the longest first. `used`
+    (N,) marks the steps that are on the map."""
+    episodes, frames = cache.sources[(cache.actions >= 0) & ~used].T
     breaks = np.flatnonzero((np.diff(episodes) != 0) | (np.diff(frames) != 1)) + 1
     stretches = [
         [dataset.number(own[0]), int(steps[0]), int(steps[-1])]

@@ -7,13 +7,13 @@ import torch
 
 from worldclone import progress
 from worldclone.survey.config import SurveyConfig
-from worldclone.survey.errors import NoSurvey
-from worldclone.survey.frontend.descriptors import fit_features
+from worldclone.survey.frontend.descriptors import describe
 from worldclone.survey.frontend.frames import FrameCache
+from worldclone.survey.frontend.levelling import with_level_views
 from worldclone.survey.frontend.retrieval import match_frames
 from worldclone.survey.initialization.elastic import ElasticRegistrar, for_drift
 from worldclone.survey.initialization.incremental import first_map
-from worldclone.survey.initialization.initializer import FEWEST_STEPS, MAX_ACTIONS
+from worldclone.survey.initialization.initializer import require_steps
 from worldclone.survey.initialization.loop_closures import (
     best_noise,
     close_loops,
@@ -41,15 +41,12 @@ def with_measured_steps(
 ) -> Reconstruction:
     """Raises `NoSurvey`."""
     odometry, changing = (cache.odometry(cache.changes > least) for least in (-1, NEW_VIEW))
-    if cache.action_count > MAX_ACTIONS:
-        raise NoSurvey(f"there are more than {MAX_ACTIONS} kinds of action")
-    if changing.moved.sum() < FEWEST_STEPS or len(odometry.starts) < 2:
-        raise NoSurvey("there are too few steps that change the picture")
-    pictures, (height, width) = read_pictures(dataset, cache).numpy(), dataset.size
+    require_steps(changing := with_level_views(changing, cache))
+    pictures = read_pictures(dataset, cache).numpy()
     pitches = np.zeros(len(pictures)) if cache.pitches is None else cache.pitches
-    tracker = VisualOdometry(pictures, pitches, odometry, height / width, settings, device)
-    features = fit_features(cache.small, changing, np.abs(tracker.turns()) + np.abs(cache.looks()))
-    matches = match_frames(described := features(cache.small), changing)
+    tracker = VisualOdometry(pictures, pitches, odometry, cache.aspect, settings, device)
+    features, described = describe(cache, changing, tracker.turns())
+    matches = match_frames(described, changing)
     for index in range(settings.rounds):
         tracker.scale_turns(turn_scale(odometry, tracker.turns(), matches))
         views = tracker.improve(index + 1 == settings.rounds)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from pydantic import PositiveInt
 from worldclone.data.episode import Episode
 from worldclone.data.errors import InputError
 from worldclone.models.parts import Dynamics
+from worldclone.survey.codec import PoseCodec
 from worldclone.survey.config import SurveyConfig
 from worldclone.survey.errors import NoSurvey
 from worldclone.survey.finish import build_codec, notes_of, trajectories_of
@@ -22,11 +24,17 @@ from worldclone.survey.reconstruction import Reconstruction
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.contacts import ContactTraining
 from worldclone.training.pose.dynamics import train_motion
-from worldclone.training.pose.frames import evenly, keyframe_room, read_frames, read_keyframes
+from worldclone.training.pose.frames import (
+    keyframe_room,
+    read_frames,
+    read_keyframes,
+    sample_segments,
+)
 from worldclone.training.pose.heights import with_heights
 from worldclone.training.pose.left_out import left_out, say_left_out
 from worldclone.training.pose.measured_map import with_measured_steps
 from worldclone.training.pose.stages import run_stage, solvable
+from worldclone.training.pose.track import drives_laps, survey_track
 from worldclone.training.pose.validation import drawing_error, validate
 from worldclone.training.pose.visual_odometry import OdometryTraining
 from worldclone.training.pose.voxels.settings import VoxelTraining
@@ -63,26 +71,17 @@ def train_survey(
 ) -> Representation:
     """Raises `NoSurvey` if no map can be made. `notes["survey"]["holds"]` says if it is right."""
     frames, held_out = read_frames(dataset, settings.max_frames, settings), dataset.held_out()
-    frames = with_measured_pitch(frames, dataset.size[0] / dataset.size[1])
+    frames = with_measured_pitch(frames)
     made: list[Representation] = []
     failures: list[NoSurvey] = []
-    for cache, strategy in _strategies(dataset, frames, settings, device):
-        settled = False
+    for attempt in _attempts(dataset, frames, settings, device):
         try:
-            recon = run_stage("initialisation", strategy, cache, settings)
-            settled = recon.agreement >= settings.registration.sure_agreement
-            if recon.rigid:
-                cut_blank_runs(recon)
-            recon = _map(dataset, recon, settings, device)
-            if recon.rigid:
-                join_blank_runs(recon)
-            made.append(_validated(recon, held_out, settings))
-            made[-1].notes["survey"]["left_out"] = left_out(recon, dataset)
-            settled |= made[-1].notes["survey"]["holds"] or not held_out
+            made.append(attempt(held_out))
         except NoSurvey as failure:
             failures.append(failure)
-        if settled:
-            break
+        else:
+            if made[-1].notes["survey"]["holds"] or not held_out:
+                break
     if not made:
         raise failures[-1]
     best = max(
@@ -108,16 +107,51 @@ def train_oracle(
     return Representation(codec, trajectories_of(recon), "motion", {"oracle": notes_of(recon)})
 
 
-def _strategies(
+def _attempts(
     dataset: TrainingSet, frames: FrameCache, settings: SurveySettings, device: torch.device
-) -> Iterator[tuple[FrameCache, Callable[[], Reconstruction]]]:
-    """The ways to a first map, each with the frames that it takes."""
+) -> Iterator[Callable[[list[Episode]], Representation]]:
+    """The ways to a map, the most exact first. Each is given the walks to check it on."""
+    agreements = [0.0]
+
+    def from_first_map(
+        cache: FrameCache, first: Callable[[], Reconstruction], held_out: list[Episode]
+    ) -> Representation:
+        recon = run_stage("initialisation", first, cache, settings)
+        agreements.append(recon.agreement)
+        if recon.rigid:
+            cut_blank_runs(recon)
+        recon = _map(dataset, recon, settings, device)
+        if recon.rigid:
+            join_blank_runs(recon)
+        found, used = (
+            _validated(recon, held_out, settings),
+            recon.usable() & (recon.odometry.actions >= 0),
+        )
+        found.notes["survey"]["left_out"] = left_out(recon.cache, used, dataset)
+        return found
+
+    def on_track(held_out: list[Episode]) -> Representation:
+        found = survey_track(dataset, some(settings.tracking.frames))
+        codec = cast(PoseCodec, found.codec).to(device)
+        found.notes["survey"] |= validate(codec, held_out, settings.validation)
+        return found
+
+    def some(most: int) -> FrameCache:
+        odometry = frames.odometry(frames.actions >= 0)
+        return frames.part(np.isin(odometry.segment, sample_segments(odometry, most)))
+
     if frames.space is None:
-        yield frames, lambda: Initializer(frames, settings).with_fixed_steps()
-    segments = np.cumsum(frames.actions < 0) - 1
-    most = (segments[-1] + 1) * MEASURED_FACTOR * settings.tracking.frames // len(segments)
-    some = frames.part(np.isin(segments, evenly(segments[-1] + 1, max(1, most))))
-    yield some, partial(with_measured_steps, dataset, some, settings, settings.odometry, device)
+        yield partial(
+            from_first_map, frames, lambda: Initializer(frames, settings).with_fixed_steps()
+        )
+    if max(agreements) >= settings.registration.sure_agreement:
+        return
+    if frames.pitches is None and drives_laps(some(settings.tracking.frames)):
+        yield on_track
+        return
+    cache = some(MEASURED_FACTOR * settings.tracking.frames)
+    measured = partial(with_measured_steps, dataset, cache, settings, settings.odometry, device)
+    yield partial(from_first_map, cache, measured)
 
 
 def _map(
@@ -126,11 +160,8 @@ def _map(
     """From a first map to one with a renderer: walls, or voxels where those draw it better."""
     if not (recon.rigid or recon.known):
         # A frame's pose is refined by its own picture, so all must fit.
-        count, room = (
-            len(recon.registered),
-            min(keyframe_room(dataset, settings), settings.tracking.frames),
-        )
-        recon = recon.part(evenly(count, max(1, count * room // len(recon.odometry))))
+        room = min(keyframe_room(dataset, settings), settings.tracking.frames)
+        recon = recon.part(sample_segments(recon.odometry, room))
     recon, above = read_keyframes(dataset, recon, device), settings.voxels.above
 
     def with_voxels(rival: float) -> Reconstruction:

@@ -22,7 +22,7 @@ from worldclone.survey.two_view.sweep import Neighbourhoods
 from worldclone.survey.two_view.views import Alignments, DepthViews
 from worldclone.training.engine.loop import Schedule
 from worldclone.training.pose.depth import predict_nearness, train_depth
-from worldclone.training.pose.frames import evenly
+from worldclone.training.pose.frames import sample_segments
 
 FIRST_TURNS = (0, -0.3, 0.3, -0.65, 0.65)
 FLAT_SIGMAS = np.array([0.3, 0.005, 0.7])
@@ -55,9 +55,7 @@ class VisualOdometry:
         self.pictures, self.odometry, self.settings = pictures, odometry, settings
         self.lens: Optics = (USUAL_TAN_HALF_FOV, USUAL_TAN_HALF_FOV * aspect, 0.0)
         self.pitch, self.usual, self.network = 0.0, 1.0, MonocularDepth().to(device)
-        segments = len(odometry.starts)
-        some = evenly(segments, max(1, segments * settings.frames // len(odometry)))
-        self.chosen = np.isin(odometry.segment, some)
+        self.chosen = np.isin(odometry.segment, sample_segments(odometry, settings.frames))
         self.sample, self.shown = odometry.take(self.chosen), pictures[self.chosen]
 
         flat = np.ones((len(self.sample), DEPTH_SIDE, DEPTH_SIDE), np.float32)

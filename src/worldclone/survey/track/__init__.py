@@ -1,0 +1,1 @@
+"""Mapping a vehicle that drives the same route again and again, without geometry."""
