@@ -10,8 +10,9 @@ from worldclone.data.episode import Actions, Floats
 from worldclone.models.commands import LAGS
 from worldclone.models.scene.renderer import with_pitches
 from worldclone.survey.codec import PoseCodec, PoseSpec, StoredRenderer
+from worldclone.survey.collision.contour import onto_contacts
 from worldclone.survey.geometry.occupancy import BLUR
-from worldclone.survey.geometry.polygons import simplify, visited_area
+from worldclone.survey.geometry.polygons import Rings, simplify, visited_area
 from worldclone.survey.localization.database import contrast
 from worldclone.survey.momentum_codec import MomentumCodec
 from worldclone.survey.motion.contact_factors import BodyParams
@@ -27,7 +28,7 @@ def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
     views = views[:: -(-len(views) // most_views)]
     outline, body, control = recon.outline, recon.body, recon.cache.pitch_control
     if not recon.rigid and outline is None:  # so the edge of the visited area stops its centre
-        outline, body = simplify(visited_area(*recon.boundary_points()), BLUR), BodyParams(0)
+        outline, body = _felt_outline(recon), BodyParams(0)
     spec = PoseSpec(
         size=renderer.size,
         actions=recon.odometry.action_count,
@@ -63,6 +64,13 @@ def build_codec(recon: Reconstruction, most_views: int) -> PoseCodec:
     for name, values in buffers.items():
         codec.get_buffer(name).copy_(torch.from_numpy(values))
     return codec.to(recon.device).eval()
+
+
+def _felt_outline(recon: Reconstruction) -> Rings:
+    known = recon.usable() & (recon.odometry.ages >= LAGS)
+    residuals = recon.motion.residuals(recon.odometry, recon.poses)
+    edge = simplify(visited_area(*recon.boundary_points()), BLUR)
+    return onto_contacts(edge, recon.poses.to_array()[known, :2], residuals[known, :2])
 
 
 def trajectories_of(recon: Reconstruction) -> list[tuple[Floats, Actions]]:

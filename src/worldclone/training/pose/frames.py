@@ -65,7 +65,19 @@ def read_frames(dataset: TrainingSet, max_frames: int, config: SurveyConfig) -> 
     known = np.concatenate(poses) if poses else None
     kinds, (height, width) = len(dataset.action_numbers) or 1, dataset.size
     rest = np.concatenate(rests) if len(rests) == len(segments) else None
-    return FrameCache(small, actions, kinds, changed, sources, known, overlay, space, vectors, rest)
+    return FrameCache(
+        small,
+        actions,
+        kinds,
+        changed,
+        sources,
+        known,
+        overlay,
+        space,
+        vectors,
+        rest,
+        height / width,
+    )
 
 
 def read_pictures(dataset: TrainingSet, cache: FrameCache) -> torch.Tensor:
