@@ -5,6 +5,7 @@ from scipy.ndimage import map_coordinates
 from shapely import affinity
 
 from worldclone.survey.collision import boxes
+from worldclone.survey.collision.contour import onto_contacts
 from worldclone.survey.collision.posterior import mean_clearance
 from worldclone.survey.collision.sampler import sample_boxes
 from worldclone.survey.collision.sdf import fit_sdf
@@ -84,3 +85,13 @@ def test_simplifying_restores_rounded_corners():
     (ring,) = simplify([np.array(rounded.exterior.coords)[:-1]], 0.2)
     assert len(ring) == 4
     assert signed_area(ring) == pytest.approx(60, rel=0.03)
+
+
+def test_an_outline_is_drawn_onto_the_contacts():
+    rng = np.random.default_rng(0)
+    outward = np.exp(2j * np.pi * rng.random(400))
+    places = 5 * outward + rng.normal(0, 0.03, 400)
+    rough = 5.3 * np.array([[1.0, 0], [0.7, 0.7], [0, 1], [-1, 0.3], [-0.7, -0.7], [0.5, -0.9]])
+    given = (each.view(float).reshape(-1, 2) for each in (places, -0.4 * outward))
+    [ring] = onto_contacts([rough], *given)
+    assert np.abs(np.linalg.norm(ring, axis=1) - 5).max() < 0.12

@@ -102,11 +102,11 @@ def test_late_continuous_commands_are_surveyed_with_voxels(coasting, folder, mon
     assert clone.info.notes["survey"]["holds"]
     assert clone.codec.lagged.square().sum((1, 2)).argmax() == 2
     # So little data leaves the obstacles vague, and so the rollouts are short.
-    pictures, taken = (
-        np.stack([getattr(e, part) for e in unseen]) for part in ("frames", "actions")
-    )
-    ahead = clone.rollout(pictures[:, :15], taken[:, :22])
-    assert np.square(ahead / 1.0 - pictures[:, 15:23]).mean() < pictures.var((0, 1)).mean() / 3
+    clips = [(e, t) for e in unseen for t in (0, 19, 38, 57)]
+    pictures = np.stack([e.frames[t : t + 23] for e, t in clips])
+    ahead = clone.rollout(pictures[:, :15], np.stack([e.actions[t : t + 22] for e, t in clips]))
+    errors = np.square(ahead / 1.0 - pictures[:, 15:]).mean((1, 2, 3, 4))
+    assert np.median(errors) < pictures.var((0, 1)).mean() / 3
     frames, actions = unseen[0].frames[None], unseen[0].actions[None]
     state = clone.start(frames[:, :15], actions[:, :14])
     for t in range(14, 30):

@@ -47,9 +47,9 @@ def align(found: Points, true: Points, seed: int) -> Similarity:
 
 
 def step_length(poses: Sequence[Floats], actions: Sequence[Actions]) -> float | None:
-    """How far the longest action moves the walker at full speed."""
+    """How far the longest action moves the walker at full speed. Vectors count as one action."""
     moves = np.concatenate([abs(np.diff(as_points(walk))) for walk in poses])
-    taken = np.concatenate(actions)
+    taken = np.concatenate([each if each.ndim == 1 else np.zeros(len(each)) for each in actions])
     moved = moves > STANDING_SHARE * moves.max()
     full = [np.quantile(moves[moved & (taken == a)], FULL_SPEED) for a in np.unique(taken[moved])]
     return float(max(full)) if full else None

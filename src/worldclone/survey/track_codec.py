@@ -23,11 +23,10 @@ class TrackCodec(PoseCodec):
     kind = "pose-on-track"
 
     def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Only the best place. Earlier poses lead to the last one, so they tell its velocity."""
+        """Only the best place. The last step leads to the last pose, and so tells its velocity."""
         poses, steps, sure = self._follow(frames[-LONGEST_CONTEXT:])
-        headings = poses.heading[-1] - (steps.heading.sum() - steps.heading.cumsum())
-        walked = (np.exp(1j * np.roll(headings, 1)) * steps.position).cumsum()
-        latents = SE2(poses.position[-1] - (walked[-1] - walked), headings).latents()
+        latents = poses.latents()
+        latents[-2:-1] = poses.take(np.s_[-1:]).compose(steps.take(np.s_[-1:]).inverse()).latents()
         latents = np.pad(latents, ((len(frames) - len(latents), 0), (0, 0)), "edge")
         return torch.from_numpy(latents[None]).to(self.motions), torch.tensor(sure[-1:]).to(
             self.motions
@@ -38,7 +37,7 @@ class TrackCodec(PoseCodec):
         return torch.from_numpy(latents).to(frames.device)
 
     def _follow(self, frames: Tensor) -> tuple[SE2, SE2, Floats]:
-        """Each frame's pose, the step into it at the last frame's speed, and the confidence."""
+        """Each frame's pose, the step into it, and the confidence."""
         frames, count = self._erased(frames), len(frames)
         small, keyframes = thumbnails(frames), SE2.from_array(self.view_poses.cpu().numpy())
         guesses, sure = propose(self.features(small), self.view_features, keyframes)
@@ -54,4 +53,4 @@ class TrackCodec(PoseCodec):
         offsets, turns = flow.offsets(np.column_stack([count + own, own])), guesses.rotations()
         covariance = turns @ np.linalg.inv(offsets.information) @ turns.mT
         poses, speeds = fuse(steps, guesses.compose(SE2.from_array(offsets.motions)), covariance)
-        return poses, SE2.from_array(steps.motions * (speeds[-1], speeds[-1], 1)), sure
+        return poses, SE2.from_array(steps.motions * speeds[:, None] ** (1, 1, 0)), sure

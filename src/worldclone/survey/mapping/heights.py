@@ -8,10 +8,10 @@ from worldclone.data.episode import Floats
 from worldclone.survey.geometry.se2 import Complex, Indices
 from worldclone.survey.optim.robust import robust_weights
 
-CELL = 0.7
+CELL = 1.0
 """In steps."""
 LEAST_SIGMA = 0.03
-FLATNESS = 1.5
+FLATNESS = 1.0
 """The weight of the total variation. Floors are level, and the stairs between them steep."""
 ROUNDS = 6
 LEAST_RELIEF = 0.3
@@ -25,13 +25,12 @@ def fit_heights(
 ) -> Floats | None:
     """The heights of `places` (N,), or None if they are level. The `steps` (n,) lead into some of
     them, each `ahead` by so much, and were measured to rise by `rises` within `sigmas`."""
-    _, cells = np.unique((places / CELL).round(), return_inverse=True)
-    moves = np.column_stack([cells[:-1], cells[1:]])[steps - 1]
-    borders = np.unique(np.sort(moves[moves[:, 0] != moves[:, 1]], 1), axis=0)
-    count, sigmas = cells.max() + 1, np.hypot(sigmas, LEAST_SIGMA)
-    slopes = _differences(borders, count + 1)
+    basis, borders = _bilinear(places / CELL)
+    count, sigmas = basis.shape[1], np.hypot(sigmas, LEAST_SIGMA)
+    signs, firsts = np.tile([-1.0, 1.0], len(borders)), 2 * np.arange(len(borders) + 1)
+    slopes = csr_array((signs, borders.flatten(), firsts), (len(borders), count + 1))
     # A camera's pitch that is a little off makes every step ahead seem to rise.
-    design = csr_array(hstack([_differences(moves, count), ahead[:, None]]))
+    design = csr_array(hstack([basis[steps] - basis[steps - 1], ahead[:, None]]))
 
     def solve(chosen: Indices) -> Floats:
         rows = csr_array(vstack([design[chosen], slopes]))
@@ -43,7 +42,8 @@ def fit_heights(
             misses, jumps = np.split(np.abs(rows @ found - targets), [len(chosen)])
             trust = robust_weights(misses, 6 * sigmas[chosen]) / sigmas[chosen] ** 2
             weights = np.append(trust, FLATNESS / LEAST_SIGMA / (jumps + LEAST_SIGMA))
-        return found[cells] - np.median(found[cells[steps]])
+        heights = basis @ found[:-1]
+        return heights - np.median(heights[steps])
 
     every = np.arange(len(steps))
     heights = solve(every)
@@ -53,6 +53,14 @@ def fit_heights(
     return heights if np.corrcoef(*halves)[0, 1] > LEAST_AGREEMENT else None
 
 
-def _differences(pairs: Indices, count: int) -> csr_array:
-    signs, rows = np.tile([-1.0, 1.0], len(pairs)), 2 * np.arange(len(pairs) + 1)
-    return csr_array((signs, pairs.flatten(), rows), (len(pairs), count))
+def _bilinear(places: Complex) -> tuple[csr_array, Indices]:
+    """The weights (N, nodes) of a unit grid's nodes, and the pairs (n, 2) that are neighbours."""
+    corners = np.floor(places.real) + 1j * np.floor(places.imag)
+    corners = corners[:, None] + np.array([0, 1, 1 + 1j, 1j])
+    gaps = corners - places[:, None]
+    weights = (1 - np.abs(gaps.real)) * (1 - np.abs(gaps.imag))
+    nodes = np.unique(corners, return_inverse=True)[1].reshape(corners.shape)
+    cells = np.unique(nodes, axis=0)
+    sides = np.stack([cells, np.roll(cells, 1, 1)], -1).reshape(-1, 2)
+    basis = csr_array((weights.flatten(), nodes.flatten(), 4 * np.arange(len(places) + 1)))
+    return basis, np.unique(np.sort(sides, 1), axis=0)

@@ -26,8 +26,7 @@ from worldclone.survey.track.flow import MeanFlow
 
 HALF_FOVS = (0.15, 2.0)
 BIAS_FRAMES = 8
-FEWEST_LAPS, LAP_SPREAD = 20, 1.3
-"""In matches, and the ratio of a slow lap's time to a fast one's."""
+FEWEST_RETURNS = 10
 HEADING_TOLERANCES = (2.0, 0.8, 0.4)
 """In each round, the gap in radians at which a match counts a quarter."""
 POSITION_TOLERANCES = (200, 50, 12)
@@ -48,13 +47,16 @@ class Laps(NamedTuple):
     scene: MeanScene
 
 
-def map_laps(flow: MeanFlow, odometry: Odometry, changes: Floats, matches: Indices) -> Laps:
-    """`changes` (N,) are those of the picture in each step, as multiples of the usual."""
+def map_laps(
+    flow: MeanFlow, odometry: Odometry, changes: Floats, matches: Indices, returns: Indices
+) -> Laps:
+    """`changes` (N,) are those of the picture in each step, as multiples of the usual.
+    `returns` are as `first_returns` gives them."""
     linked, turns = odometry.actions >= 0, np.zeros(len(odometry))
     steps = flow.steps(pairs := np.flatnonzero(linked)[:, None] - (1, 0), changes[linked])
     turns[linked] = steps.motions[:, 2]
     turns = _debiased(odometry, turns)
-    half_fov = float(flow.scene.half_fov * _closing_factor(odometry, turns, matches))
+    half_fov = float(flow.scene.half_fov * _closing_factor(turns, returns))
     if HALF_FOVS[0] < half_fov < HALF_FOVS[1]:
         turns *= half_fov / flow.scene.half_fov
         flow.scene = flow.scene.model_copy(update={"half_fov": half_fov})
@@ -75,18 +77,11 @@ def _debiased(odometry: Odometry, turns: Floats) -> Floats:
     return turns - gaussian_filter1d(left - left.mean(), BIAS_FRAMES) * linked
 
 
-def _closing_factor(odometry: Odometry, turns: Floats, matches: Indices) -> float:
+def _closing_factor(turns: Floats, returns: Indices) -> float:
     """Of the turns (N,), with which a lap comes to one circle. 1 if few are driven in a row."""
-    laps = matches[np.subtract(*odometry.segment[matches.T]) == 0]
-    if len(laps) < FEWEST_LAPS:
+    if len(returns) < FEWEST_RETURNS:
         return 1.0
-    times, net = np.diff(laps)[:, 0], np.abs(np.diff(turns.cumsum()[laps])[:, 0])
-    ordered = np.sort(times)
-    crowds = np.searchsorted(ordered, LAP_SPREAD * ordered) - np.arange(len(times))
-    shortest = ordered[np.argmax(crowds >= crowds.max() / 3)]
-    return (
-        2 * np.pi / (np.median(net[(shortest <= times) & (times <= LAP_SPREAD * shortest)]) + 1e-9)
-    )
+    return 2 * np.pi / (np.median(np.abs(np.diff(turns.cumsum()[returns]))) + 1e-9)
 
 
 def _synchronised(steps: Edges, loops: Edges, count: int) -> SE2:

@@ -17,6 +17,7 @@ LATER, SLACK = 40, 10
 CHANCE = 0.1
 """The share of unrelated pairs that pass for alike."""
 JUDGED_PAIRS, FEWEST_PAIRS = 2000, 100
+RETURNS = 300
 LEAST_SHARE = 0.45
 """Of the matches, those that must still hold later. Roaming gives about `CHANCE`."""
 SEGMENT_FRAMES = 48
@@ -39,18 +40,39 @@ def follows_track(features: Tensor, odometry: Odometry) -> bool:
 
 def match_laps(features: Tensor, odometry: Odometry) -> Indices:
     """(M, 2), the earlier frame first."""
-    firsts, lasts = (x[odometry.segment, None] for x in (odometry.starts, odometry.ends - 1))
-    about = (np.arange(len(odometry))[:, None] + SEQUENCE).clip(firsts, lasts)
-    described = features[about].flatten(1) / len(SEQUENCE) ** 0.5
-    pairs = _apart(match_frames(described, _in_stretches(odometry)))
+    pairs = _apart(match_frames(_as_sequences(features, odometry), _in_stretches(odometry)))
     if len(pairs) < FEWEST_PAIRS:
         raise NoSurvey("too few views recur")
-    firsts, lasts = firsts[pairs, 0], lasts[pairs, 0]
+    firsts, lasts = (x[odometry.segment[pairs]] for x in (odometry.starts, odometry.ends - 1))
     around = [_distances(features, (pairs + k).clip(firsts, lasts)) for k in CHECKED]
     # The laps may part on one side, at a fork or where an episode ends.
     gaps = np.sort(around, 0)[: len(CHECKED) - 1].mean(0)
     unrelated = np.median(_distances(features, _shuffled(pairs)))
     return pairs[gaps < np.sqrt(np.quantile(gaps, SURELY_RIGHT) * unrelated)]
+
+
+def first_returns(features: Tensor, odometry: Odometry, matches: Indices) -> Indices:
+    """(n, 2): some frames, each with the one a lap later in its segment, where there is one."""
+    described, found = _as_sequences(features, odometry), []
+    some = matches[:: 1 + len(matches) // RETURNS]
+    alike, unrelated = (
+        (described[each[:, 0]] - described[each[:, 1]]).norm(dim=1).median().item()
+        for each in (some, _shuffled(some))
+    )
+    for frame in some[:, 0]:
+        later = described[frame : odometry.ends[odometry.segment[frame]]]
+        gaps = (later - described[frame]).norm(dim=1).numpy()
+        back = (gaps < (alike + unrelated) / 2) & (np.maximum.accumulate(gaps) > 0.8 * unrelated)
+        back[:SEGMENT_FRAMES] = False
+        if back.any():
+            first = back.argmax()
+            found.append((frame, frame + first + gaps[first : first + LATER].argmin()))
+    return np.array(found, np.int64).reshape(-1, 2)
+
+
+def _as_sequences(features: Tensor, odometry: Odometry) -> Tensor:
+    firsts, lasts = (x[odometry.segment, None] for x in (odometry.starts, odometry.ends - 1))
+    return features[(np.arange(len(odometry))[:, None] + SEQUENCE).clip(firsts, lasts)].flatten(1)
 
 
 def _distances(features: Tensor, pairs: Indices) -> Floats:

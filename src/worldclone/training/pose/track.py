@@ -19,7 +19,7 @@ from worldclone.survey.initialization.initializer import require_steps
 from worldclone.survey.motion.fitting import fit_motion
 from worldclone.survey.track.flow import MeanFlow
 from worldclone.survey.track.laps import Laps, map_laps
-from worldclone.survey.track.recurrence import follows_track, match_laps
+from worldclone.survey.track.recurrence import first_returns, follows_track, match_laps
 from worldclone.survey.track_codec import TrackCodec
 from worldclone.training.data.dataset import TrainingSet
 from worldclone.training.pose.dynamics import note_visits
@@ -51,10 +51,16 @@ def survey_track(dataset: TrainingSet, cache: FrameCache) -> Representation:
     features, usual = _features(cache, odometry), float(np.median(cache.changes[odometry.moved]))
     pictures = read_pictures(dataset, cache).numpy()
     with progress.task("mapping the track", 2) as advance:
-        matches = match_laps(features(cache.small), odometry)
+        matches = match_laps(described := features(cache.small), odometry)
         flow = MeanFlow.fitted(pictures, matches, np.flatnonzero(odometry.moved))
         advance(1)
-        laps = map_laps(flow, odometry, cache.changes / usual, matches)
+        laps = map_laps(
+            flow,
+            odometry,
+            cache.changes / usual,
+            matches,
+            first_returns(described, odometry, matches),
+        )
         advance(1)
     cuts = odometry.starts[1:]
     walks = zip(np.split(laps.poses.latents(), cuts), np.split(cache.taken, cuts), strict=True)
