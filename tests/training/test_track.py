@@ -1,13 +1,18 @@
 """A car that drives laps round a pillar, with late steering and changing exposure."""
 
 import cmath
-from dataclasses import replace
+import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
-from worldclone import evaluate, export, load, train
+from worldclone import evaluate, export, load
+from worldclone.apps.play.server import Server
+from worldclone.cli import main
 from worldclone.data.episode import Episode
 from worldclone.data.writer import write_recording
 from worldclone.survey.config import SurveyConfig
@@ -16,6 +21,8 @@ from worldclone.training.pose.frames import read_frames
 from worldclone.training.pose.track import drives_laps
 from worldclone.worlds import make_world
 
+MANUAL = Path(__file__).parents[2] / "docs/logs.md"
+BRIEF = ("--size 24", "--preset tiny", "--no-browser")
 LAP_STEPS, DELAY, STEERING = 110, 3, 0.12
 
 
@@ -37,6 +44,21 @@ def drive(steps, seed):
     return Episode(frames, np.float32(actions), np.float32(poses))
 
 
+def write_tub(tub, sessions):
+    (tub / "images").mkdir(parents=True)
+    rows = [
+        (k, *row) for k, e in enumerate(sessions) for row in zip(e.frames, e.actions, strict=False)
+    ]
+    with (tub / "catalog_0.catalog").open("w") as catalog:
+        for index, (session, frame, (angle, throttle)) in enumerate(rows):
+            Image.fromarray(frame).save(tub / "images" / (name := f"{index}.jpg"), quality=90)
+            record = {"_index": index, "_session_id": f"day_{session}", "_timestamp_ms": 50 * index}
+            record |= {"user/angle": float(angle), "user/throttle": float(throttle)}
+            print(json.dumps(record | {"cam/image_array": name, "user/mode": "user"}), file=catalog)
+    listed = {"paths": ["catalog_0.catalog"], "deleted_indexes": []}
+    (tub / "manifest.json").write_text("\n".join(map(json.dumps, [[], [], {}, {}, listed])))
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("track")
@@ -49,13 +71,22 @@ def unseen():
 
 @pytest.fixture(scope="module")
 def clone(folder):
-    log = write_recording(folder / "log", (replace(drive(700, k), poses=None) for k in range(3)))
-    train(log, folder / "clone", preset="tiny")
-    return load(folder / "clone")
+    """By the manual's commands, from a tub."""
+    write_tub(folder / "mycar/data", [drive(700, seed) for seed in range(3)])
+    played, lines = [], re.search(r"```sh\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)[1]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setattr(Server, "run", lambda server: played.append(server.server_close()))
+        for line, brief in zip(lines.splitlines(), BRIEF, strict=True):
+            with pytest.raises(SystemExit, match=r"^0$"):
+                main(f"{line} {brief}".split()[1:])
+    assert played
+    return load(folder / "runs/car")
 
 
 def test_laps_are_cloned_with_no_options(clone, unseen):
     assert clone.info.notes["survey"]["track"]
+    assert clone.info.notes["survey"]["holds"]
     results = evaluate(clone, [unseen], windows=8, long_rollouts=0, probe_frames=250)
     [own], baselines = results["clones"], results["baselines"]
     assert own["rollout_mse"]["mean"] < 0.5 * baselines["mean_frame"]["mean"]

@@ -1,7 +1,7 @@
 """The survey: action-conditioned direct monocular SLAM, followed by system identification.
 
-From frames and actions alone it finds a planar pose for every frame, what each action does, the
-camera, a renderer and the obstacles. The unit of length is the main action's step.
+From frames and actions alone it finds a pose for every frame, what each action does, the camera,
+a renderer and the obstacles. The unit of length is the main action's step.
 
     frontend        Episodes are cut into segments. Thumbnails give global descriptors, whose
                     nearest neighbours are matches. An unchanged picture marks a blocked step.
@@ -14,6 +14,7 @@ camera, a renderer and the obstacles. The unit of length is the main action's st
                     poses: by a pose graph of segments, or by bundle adjustment of every frame.
     collision       Steps that were made and steps that were blocked give a signed distance field.
     localization    Keyframes propose poses for a new clip, and direct alignment verifies them.
+    track           Laps of a real vehicle give no geometry, and are mapped by their turns alone.
 
 Each stage takes and returns one `Reconstruction`, which `finish` turns into a clone's `codec`.
 `geometry`, `optim` and `photometric` hold what the stages share, and `config` their settings.
