@@ -64,6 +64,8 @@ def _cause_and_fix(info: CloneInfo, evidence: Evidence) -> tuple[str, str]:
             f"wrong starts, in {misplaced.mean():.0%} of the rollouts",
             "give it more context frames, which tell look-alike places apart",
         )
+    if info.notes.get("survey", {}).get("track"):
+        return "drift from the true path", "record more laps, at a steady speed"
     if posed:
         return "drift from the true path", "record more walks, and let them run into walls"
     other = "" if "reason" in info.notes else ", or try --method auto"
