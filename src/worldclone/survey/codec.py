@@ -28,6 +28,8 @@ from worldclone.survey.localization.pitch import PitchEstimator
 from worldclone.survey.localization.relocalizer import Relocalizer
 
 LONGEST_CONTEXT = 256
+WELL_FITTED = 0.98
+"""With less confidence in all places together, other pitches are tried."""
 FREE_STEP_FAVOUR = 0.99
 """Steps that the map allows are taken as made, unless later frames with detail lower the
 confidence below this share."""
@@ -114,10 +116,21 @@ class PoseCodec(Codec):
         return torch.stack([x[0] for x, _ in found]), torch.stack([sure[0] for _, sure in found])
 
     def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        frames = self._erased(frames)
+        frames, options = self._erased(frames), np.zeros((1, len(frames), 0))
+        if estimator := self._pitch_estimator():
+            options = estimator.ranked(self.features(thumbnails(frames)), actions.cpu().numpy())
+        found = []
+        for pitches in options:
+            found.append(self._locate(frames, actions, pitches))
+            if found[-1][1].sum() > WELL_FITTED:
+                break
+        latents, shares = max(found, key=lambda each: each[1].sum())
+        return torch.from_numpy(latents).to(self.motions), torch.tensor(shares).to(self.motions)
+
+    def _locate(self, frames: Tensor, actions: Tensor, pitches: Floats) -> tuple[Floats, Floats]:
+        """As `candidates`, of frames whose pitches are known."""
         odometry, doubtful, features = self._steps(frames, actions)
         motions, relocalizer = self._motions(), self.relocalizer()
-        pitches = self._pitches(features, actions)
 
         def locate(steps: Odometry, part: slice) -> tuple[SE2, Floats]:
             local = steps.dead_reckon(motions).take(part)
@@ -137,8 +150,7 @@ class PoseCodec(Codec):
                 if unseen.all() or rival[1].sum() > FREE_STEP_FAVOUR * shares.sum():
                     odometry, (starts, shares) = other, rival
         local = odometry.dead_reckon(motions)
-        latents = with_pitches(starts.take(np.s_[:, None]).compose(local).latents(), pitches)
-        return torch.from_numpy(latents).to(self.motions), torch.tensor(shares).to(self.motions)
+        return with_pitches(starts.take(np.s_[:, None]).compose(local).latents(), pitches), shares
 
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
         clips = zip(frames, actions, strict=True)
@@ -150,7 +162,7 @@ class PoseCodec(Codec):
         frames = self._erased(frames)
         odometry, _, features = self._steps(frames, actions)
         local = odometry.dead_reckon(self._motions())
-        pitches = self._pitches(features, actions, causal=True)
+        pitches = self._causal_pitches(features, actions)
         return RigidTracker(self.relocalizer(), frames, features, pitches, local)
 
     def relocalizer(self) -> Relocalizer:
@@ -163,13 +175,16 @@ class PoseCodec(Codec):
 
         return self._relocalizer.get(self, make)
 
-    def _pitches(self, features: Tensor, actions: Tensor, causal: bool = False) -> Floats:
+    def _causal_pitches(self, features: Tensor, actions: Tensor) -> Floats:
         """(C, 1), or (C, 0) if nobody looks up or down."""
-        if self.spec.pitch is None:
-            return np.zeros((len(features), 0))
-        known = self.view_features, self.view_pitches.cpu().numpy()
-        return PitchEstimator(self.spec.pitch, *known).estimate(
-            features, actions.cpu().numpy(), causal
+        if estimator := self._pitch_estimator():
+            return estimator.causal(features, actions.cpu().numpy())
+        return np.zeros((len(features), 0))
+
+    def _pitch_estimator(self) -> PitchEstimator | None:
+        control = self.spec.pitch
+        return control and PitchEstimator(
+            control, self.view_features, self.view_pitches.cpu().numpy()
         )
 
     def _erased(self, frames: Tensor) -> Tensor:

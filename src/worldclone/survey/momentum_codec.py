@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from worldclone.data.episode import Floats
 from worldclone.models.commands import LAGS, term_count
 from worldclone.models.features import thumbnails
 from worldclone.models.inertia import HISTORY, migrate_gains
@@ -46,12 +47,11 @@ class MomentumCodec(PoseCodec):
         )
         return LinearMotionModel(SE2.from_array(gains), carry, lagged.reshape(-1, 3))
 
-    def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    def _locate(self, frames: Tensor, actions: Tensor, pitches: Floats) -> tuple[Floats, Floats]:
         if len(frames) == 1:
-            return super().candidates(frames, actions.new_zeros(0).long())
-        tracker, taken, frames = self.tracker(), actions.cpu().numpy(), self._erased(frames)
+            return super()._locate(frames, actions.new_zeros(0).long(), pitches)
+        tracker, taken = self.tracker(), actions.cpu().numpy()
         features, latents = self.features(thumbnails(frames)), []
-        pitches = self._pitches(features, actions)
         # Pieces are cut from the end, so that the last has a full context.
         for stop in range(len(frames), 0, -LONGEST_CONTEXT)[::-1]:
             piece = slice(max(0, stop - LONGEST_CONTEXT), stop)
@@ -60,13 +60,12 @@ class MomentumCodec(PoseCodec):
             )
             latents.append(paths.latents())
         rows = [*(earlier[:1].repeat(len(shares), 0) for earlier in latents[:-1]), latents[-1]]
-        found = torch.from_numpy(with_pitches(np.concatenate(rows, 1), pitches))
-        return found.to(self.motions), torch.from_numpy(shares).to(self.motions)
+        return with_pitches(np.concatenate(rows, 1), pitches), shares
 
     def online(self, frames: Tensor, actions: Tensor) -> OnlineTracker:
         frames = self._erased(frames)
         features = self.features(thumbnails(frames))
-        pitches = self._pitches(features, actions, causal=True)
+        pitches = self._causal_pitches(features, actions)
         return MomentumTracker(self.tracker(), frames, features, pitches, actions.cpu().numpy())
 
     def outline(self) -> Rings:
