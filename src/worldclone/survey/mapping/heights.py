@@ -14,7 +14,7 @@ LEAST_SIGMA = 0.03
 FLATNESS = 1.0
 """The weight of the total variation. Floors are level, and the stairs between them steep."""
 ROUNDS = 6
-LEAST_RELIEF = 0.3
+LEAST_RELIEF = 0.6
 """Ground is level if nine tenths of the frames lie within so many steps of height."""
 LEAST_AGREEMENT = 0.8
 """The correlation between the heights that two halves of the steps give."""
