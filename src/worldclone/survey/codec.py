@@ -58,7 +58,7 @@ class PoseSpec(Config):
     """The usual distance to what is in view, in steps."""
     usual_error: float = Field(gt=0)
     """The renderer's median squared error on a training frame."""
-    usual_share: float = Field(0.0, ge=0)
+    usual_share: float = Field(default=0.0, ge=0)
     """The same as a share of the frame's variance."""
     outline: list[Ring] | None = None
     """What an agent with momentum runs into. Before format 3, that was the renderer's outline."""
@@ -116,7 +116,8 @@ class PoseCodec(Codec):
         return torch.stack([x[0] for x, _ in found]), torch.stack([sure[0] for _, sure in found])
 
     def candidates(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        frames, options = self._erased(frames), np.zeros((1, len(frames), 0))
+        frames = self._erased(frames)
+        options: Floats = np.zeros((1, len(frames), 0))
         if estimator := self._pitch_estimator():
             options = estimator.ranked(self.features(thumbnails(frames)), actions.cpu().numpy())
         found = []

@@ -40,7 +40,9 @@ class Terrain(nn.Module):
         half = reach / (cells - 1)
         edges = np.linspace(-reach - half, reach + half, cells + 1)
         sums, counts = (
-            gaussian_filter(np.histogram2d(*places.T[::-1], edges, weights=each)[0], 0.35)
+            gaussian_filter(
+                np.histogram2d(places[:, 1], places[:, 0], edges, weights=each)[0], 0.35
+            )
             for each in (heights, np.ones(len(heights)))
         )
         nearest = distance_transform_edt(counts == 0, return_distances=False, return_indices=True)

@@ -117,7 +117,8 @@ class Smoother:
     @staticmethod
     def _pictured(paths: SE2, clip: Clip) -> Floats:
         """The poses that have a frame, path after path, as a renderer takes them."""
-        return np.vstack(with_pitches(paths.to_array()[:, -len(clip.frames) :], clip.pitches))
+        poses = with_pitches(paths.to_array()[:, -len(clip.frames) :], clip.pitches)
+        return poses.reshape(-1, poses.shape[-1])
 
     def solve(
         self, paths: SE2, actions: Actions, factors: UnaryFactors, sigma: float

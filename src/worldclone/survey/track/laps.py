@@ -55,7 +55,7 @@ def map_laps(
     linked, turns = odometry.actions >= 0, np.zeros(len(odometry))
     steps = flow.steps(pairs := np.flatnonzero(linked)[:, None] - (1, 0), changes[linked])
     turns[linked] = steps.motions[:, 2]
-    turns = _debiased(odometry, turns)
+    turns[:] = _debiased(odometry, turns)
     half_fov = float(flow.scene.half_fov * _closing_factor(turns, returns))
     if HALF_FOVS[0] < half_fov < HALF_FOVS[1]:
         turns *= half_fov / flow.scene.half_fov

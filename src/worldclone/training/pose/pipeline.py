@@ -34,7 +34,7 @@ from worldclone.training.pose.heights import with_heights
 from worldclone.training.pose.left_out import left_out, say_left_out
 from worldclone.training.pose.measured_map import with_measured_steps
 from worldclone.training.pose.stages import run_stage, solvable
-from worldclone.training.pose.track import drives_laps, survey_track
+from worldclone.training.pose.track import MOST_FRAMES, drives_laps, survey_track
 from worldclone.training.pose.validation import drawing_error, validate
 from worldclone.training.pose.visual_odometry import OdometryTraining
 from worldclone.training.pose.voxels.settings import VoxelTraining
@@ -131,7 +131,7 @@ def _attempts(
         return found
 
     def on_track(held_out: list[Episode]) -> Representation:
-        found = survey_track(dataset, some(settings.tracking.frames))
+        found = survey_track(dataset, some(MOST_FRAMES))
         codec = cast(PoseCodec, found.codec).to(device)
         found.notes["survey"] |= validate(codec, held_out, settings.validation)
         return found
@@ -146,7 +146,7 @@ def _attempts(
         )
     if max(agreements) >= settings.registration.sure_agreement:
         return
-    if frames.pitches is None and drives_laps(some(settings.tracking.frames)):
+    if frames.pitches is None and drives_laps(some(MOST_FRAMES)):
         yield on_track
         return
     cache = some(MEASURED_FACTOR * settings.tracking.frames)

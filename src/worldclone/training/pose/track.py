@@ -28,6 +28,8 @@ from worldclone.training.pose.left_out import left_out
 from worldclone.training.pose.measured_map import NEW_VIEW
 from worldclone.training.representation import Representation
 
+MOST_FRAMES = 30_000
+"""More laps add little, and the cost of solving for them all grows faster than their number."""
 STORED_BYTES = 96 << 20
 ROAD = 3.0
 """So many steps beside a lap count as the ground that the log covers."""
@@ -136,9 +138,8 @@ def _dynamics(cache: FrameCache, odometry: Odometry, poses: SE2) -> TrackDynamic
     reach = float(np.abs(begun[:, :2]).max() + 2 * ROAD)
     side = min(MOST_CELLS, 2 + int(2 * reach / CELL))
     cell = 2 * reach / (side - 1)
-    driven = np.histogram2d(
-        *begun.T[1::-1], np.linspace(-reach - cell / 2, reach + cell / 2, side + 1)
-    )[0]
+    edges = np.linspace(-reach - cell / 2, reach + cell / 2, side + 1)
+    driven = np.histogram2d(begun[:, 1], begun[:, 0], edges)[0]
     spec = TrackSpec(
         actions=cache.action_count, vectors=cache.space, cells=side, reach=reach, places=len(counts)
     )
