@@ -109,7 +109,8 @@ def test_respawns_are_cut_and_another_map_is_left_out(tmp_path):
     torch.manual_seed(0)
     cache = read_frames(dataset, 10**6, SurveyConfig())
     found = Initializer(cache, SurveyConfig()).with_fixed_steps()
-    steps = {(e, t) for e, first, last in left_out(found, dataset) for t in range(first, last + 1)}
+    stretches = left_out(cache, found.usable() & (found.odometry.actions >= 0), dataset)
+    steps = {(e, t) for e, first, last in stretches for t in range(first, last + 1)}
     bad = {*respawns.items(), *((e, t) for e in range(36, 40) for t in range(80))}
     assert bad <= steps
     assert len(steps - bad) < 100

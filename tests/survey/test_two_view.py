@@ -24,7 +24,9 @@ def draw(poses):
     camera.horizon.fill_(LENS[2])
     for side in (32, 16):
         directions = camera.directions(pixel_centres(side)[:, None], pixel_centres(side))
-        origins, rays = camera.rays(torch.tensor(poses).float(), directions.view(1, -1, 3))
+        origins, rays = camera.rays(
+            torch.tensor(poses[:, [0, 1, 2, 4, 3]]).float(), directions.view(1, -1, 3)
+        )
         depths = ((BOX * rays.sign() - origins) / rays).abs().amin(1, keepdim=True)
         colours = torch.einsum("nd,ckd->nck", origins + depths * rays, WAVES).sin().mean(2)
         found.append(
@@ -54,7 +56,7 @@ def around_the_middle():
     others = np.array([[1.2, 0, 0.3], [-1.2, 0, -0.3], [0, 1, 0], [0.6, -0.8, 0.1]])
     poses = np.column_stack([np.vstack([[0, 0, 0], others]), np.zeros(5), np.full(5, PITCH)])
     back = -(others[:, 0] + 1j * others[:, 1]) * np.exp(-1j * others[:, 2])
-    motions = np.column_stack([back.real, back.imag, -others[:, 2], np.zeros((4, 2))])
+    motions = np.column_stack([back.real, back.imag, -others[:, 2]])
     near = Neighbourhoods(np.array([0]), np.arange(1, 5)[None], motions[None], np.ones((1, 4)))
     return *draw(poses), near, np.linspace(0, 0.5, 26)
 

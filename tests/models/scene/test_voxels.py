@@ -75,7 +75,7 @@ def test_a_wall_has_its_colour_and_depth_at_any_size():
 
 def test_a_camera_rises_pitches_and_rolls():
     floor = solid([[-60, -60, -13], [60, 60, -10]], (127, 127, 127))
-    down = torch.tensor([[0, 0, 1.0, 0.5, -np.pi / 2, 0]])
+    down = torch.tensor([[0, 0, 1.0, -np.pi / 2, 0.5, 0]])
     assert (floor.depths(down) - 1.55).abs().max() < 1e-4
     upright, rolled = floor.frames(torch.tensor([[0.0] * 6, [0] * 5 + [np.pi]]))
     assert upright[-1].min() > 250
