@@ -10,7 +10,7 @@ import pytest
 import torch
 from PIL import Image
 
-from worldclone import evaluate, export, load
+from worldclone import InputError, evaluate, export, load
 from worldclone.apps.play.server import Server
 from worldclone.cli import main
 from worldclone.data.episode import Episode
@@ -126,7 +126,9 @@ def test_the_encoder_is_causal_and_frames_correct_a_state(clone, unseen):
 def test_it_is_exported_and_drawn_at_any_size(clone, folder):
     assert export(clone, folder / "onnx", starts=4)["max_difference_grey_levels"] <= 2
     state = clone.place(clone.pose(clone.spawn(2)))
-    assert clone.decode(state, size=40).shape[1:3] == clone.depth(state, size=40).shape[1:]
+    assert clone.decode(state, size=40).shape == (2, 40, 40, 3)
+    with pytest.raises(InputError, match="no geometry"):
+        clone.depth(state)
 
 
 def test_roaming_is_not_taken_for_laps(coasting, tmp_path):

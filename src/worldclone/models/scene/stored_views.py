@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from worldclone.data.errors import InputError
 from worldclone.data.frames import Size
 from worldclone.models.parts import Config
 from worldclone.models.scene.renderer import Lens, Renderer
@@ -68,9 +69,11 @@ class StoredViews(Renderer):
         return torch.cat([self._draw(x, size) for x in poses.split(1 + PIECE_VALUES // most)])
 
     def depths(self, poses: Tensor, size: Size | None = None) -> Tensor:
-        """The same for every pose."""
-        height, width = size or self.size
-        return (1 / self._nearness(height)).expand(len(poses), -1, width).clone()
+        raise InputError(
+            "depth",
+            "this clone stores the views of a track, and has no geometry",
+            "Record walks that roam, and see each place from several sides.",
+        )
 
     def lens(self, size: Size | None = None) -> Lens:
         down, across = (pixel_centres(count).numpy() for count in size or self.size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -43,6 +44,9 @@ from worldclone.training.pose.walls.inertial_schedule import Tracking
 from worldclone.training.pose.walls.rounds import SceneTraining
 from worldclone.training.pose.walls.stage import map_walls
 from worldclone.training.representation import Representation
+
+Attempt = Callable[[list[Episode]], Representation]
+"""Is given the walks on which to check its map."""
 
 CLEAR_WIN = 3
 """Voxels that draw the keyframes this many times better need no trial on held-out episodes."""
@@ -109,8 +113,8 @@ def train_oracle(
 
 def _attempts(
     dataset: TrainingSet, frames: FrameCache, settings: SurveySettings, device: torch.device
-) -> Iterator[Callable[[list[Episode]], Representation]]:
-    """The ways to a map, the most exact first. Each is given the walks to check it on."""
+) -> Iterator[Attempt]:
+    """The ways to a map, the likeliest first."""
     agreements = [0.0]
 
     def from_first_map(
@@ -140,18 +144,21 @@ def _attempts(
         odometry = frames.odometry(frames.actions >= 0)
         return frames.part(np.isin(odometry.segment, sample_segments(odometry, most)))
 
-    if frames.space is None:
-        yield partial(
-            from_first_map, frames, lambda: Initializer(frames, settings).with_fixed_steps()
-        )
-    if max(agreements) >= settings.registration.sure_agreement:
+    def by_laps() -> Iterator[Attempt]:
+        if frames.pitches is None and drives_laps(some(MOST_FRAMES)):
+            yield on_track
+
+    def by_odometry() -> Iterator[Attempt]:
+        cache = some(MEASURED_FACTOR * settings.tracking.frames)
+        measured = partial(with_measured_steps, dataset, cache, settings, settings.odometry, device)
+        yield partial(from_first_map, cache, measured)
+
+    if frames.space is not None:  # as a vehicle's commands are
+        yield from chain(by_laps(), by_odometry())
         return
-    if frames.pitches is None and drives_laps(some(MOST_FRAMES)):
-        yield on_track
-        return
-    cache = some(MEASURED_FACTOR * settings.tracking.frames)
-    measured = partial(with_measured_steps, dataset, cache, settings, settings.odometry, device)
-    yield partial(from_first_map, cache, measured)
+    yield partial(from_first_map, frames, lambda: Initializer(frames, settings).with_fixed_steps())
+    if max(agreements) < settings.registration.sure_agreement:
+        yield from chain(by_odometry(), by_laps())
 
 
 def _map(

@@ -15,7 +15,7 @@ from worldclone.survey.frontend.descriptors import fit_features
 from worldclone.survey.frontend.frames import FrameCache
 from worldclone.survey.geometry.odometry import Odometry
 from worldclone.survey.geometry.se2 import SE2, Indices
-from worldclone.survey.initialization.initializer import require_steps
+from worldclone.survey.initialization.initializer import FEWEST_STEPS
 from worldclone.survey.motion.fitting import fit_motion
 from worldclone.survey.track.flow import MeanFlow
 from worldclone.survey.track.laps import Laps, map_laps
@@ -39,10 +39,10 @@ DOUBT = 2.0
 
 
 def drives_laps(cache: FrameCache) -> bool:
-    """Raises `NoSurvey` if it hardly drives at all."""
-    require_steps(cache.odometry(cache.changes > NEW_VIEW))
     cache = cache.rejoined()
     odometry = cache.odometry(cache.changes > NEW_VIEW)
+    if odometry.moved.sum() < FEWEST_STEPS:
+        return False
     return follows_track(_features(cache, odometry)(cache.small), odometry)
 
 
