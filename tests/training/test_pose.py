@@ -187,7 +187,7 @@ def test_motion_needs_poses(data, folder):
         train(data, folder / "never", method="grwm", dynamics="motion")
 
 
-@pytest.mark.parametrize("step", ["calibrate", "fit_features"])
+@pytest.mark.parametrize("step", ["calibrate", "describe"])
 def test_an_equation_without_a_solution_ends_the_survey(data, tmp_path, monkeypatch, step):
     for module, name in ((initializer, step), (measured_map, "VisualOdometry")):
         monkeypatch.setattr(module, name, lambda *_: np.linalg.solve(np.zeros((2, 2)), [1, 1]))
