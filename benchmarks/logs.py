@@ -8,6 +8,7 @@ Of a log of few episodes, the end of the longest is held out. `--others` were tr
 import argparse
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import worldclone
@@ -30,7 +31,8 @@ def split(log: worldclone.Recording, work: Path) -> None:
         train = [(index, 0, cut) if span == longest else span for span in spans]
         test = [(index, cut, steps)]
     for name, part in (("train", train), ("test", test)):
-        write_recording(work / name, excerpts(log, part))
+        # Or `evaluate` would take the two ends of one episode for copies of each other.
+        write_recording(work / name, (replace(e, origins=()) for e in excerpts(log, part)))
 
 
 def main() -> None:
