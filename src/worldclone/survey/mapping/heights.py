@@ -49,8 +49,8 @@ def fit_heights(
     heights = solve(every)
     if np.ptp(np.quantile(heights[steps], [0.05, 0.95])) < LEAST_RELIEF:
         return None
-    halves = [solve(half)[steps] for half in np.array_split(every, 2)]
-    return heights if np.corrcoef(halves)[0, 1] > LEAST_AGREEMENT else None
+    one, other = (solve(half)[steps] for half in np.array_split(every, 2))
+    return heights if np.min(np.corrcoef(one, other)) > LEAST_AGREEMENT else None
 
 
 def _bilinear(places: Complex) -> tuple[csr_array, Indices]:
