@@ -75,10 +75,8 @@ def _felt_outline(recon: Reconstruction) -> Rings:
 
 def trajectories_of(recon: Reconstruction) -> list[tuple[Floats, Actions]]:
     """The latents (T+1, D) and the actions (T,) of each segment that is on the map."""
-    cuts = recon.odometry.starts[1:]
-    latents = np.split(with_pitches(recon.poses.latents(), recon.pitches()), cuts)
-    actions = np.split(recon.cache.taken, cuts)
-    return [(latents[k], actions[k][1:]) for k in np.flatnonzero(recon.registered)]
+    latents = with_pitches(recon.poses.latents(), recon.pitches())
+    return recon.odometry.trajectories(latents, recon.cache.taken, recon.registered)
 
 
 def notes_of(recon: Reconstruction) -> dict[str, Any]:

@@ -137,6 +137,13 @@ class Odometry:
         lengths = self.ends - self.starts
         return (np.add.reduceat(values, self.starts).T / lengths).T
 
+    def trajectories(
+        self, latents: Floats, actions: Actions, chosen: Mask
+    ) -> list[tuple[Floats, Actions]]:
+        """Of each `chosen` segment (L,): its latents (T+1, D), and the actions (T,) between."""
+        spans = zip(self.starts[chosen], self.ends[chosen], strict=True)
+        return [(latents[first:stop], actions[first + 1 : stop]) for first, stop in spans]
+
     def blocked_rates(self) -> Floats:
         """(A,) the share of each action's attempts that did not move."""
         taken = self.actions >= 0

@@ -27,7 +27,7 @@ USUAL_NEARNESS = 0.15
 def with_heights(
     dataset: TrainingSet, recon: Reconstruction, settings: OdometryTraining
 ) -> Reconstruction:
-    strides, (height, width), front_end = recon.poses.increments(), dataset.size, recon.front_end
+    strides, front_end = recon.poses.increments(), recon.front_end
     travels = recon.usable() & recon.odometry.moved & (np.abs(strides.position) > SHORTEST_STRIDE)
     if not len(steps := np.flatnonzero(travels)[:: 1 + travels.sum() // MOST_STEPS]):
         return recon
@@ -35,7 +35,7 @@ def with_heights(
     cameras = recon.poses.compose(front_end.mount())
     pitches = front_end.camera_pitch + recon.pitches().sum(1)
     tan = front_end.tan_half_fov
-    lens = tan, tan * height / width, front_end.horizon
+    lens = tan, tan * recon.cache.aspect, front_end.horizon
 
     sources = steps[:: 1 + int(len(steps) / (EFFORT * settings.stereo_frames))]
     near = Neighbourhoods.about(sources, cameras, recon.odometry, np.ones(len(pitches)))

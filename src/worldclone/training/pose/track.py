@@ -64,14 +64,12 @@ def survey_track(dataset: TrainingSet, cache: FrameCache) -> Representation:
             first_returns(described, odometry, matches),
         )
         advance(1)
-    cuts = odometry.starts[1:]
-    walks = zip(np.split(laps.poses.latents(), cuts), np.split(cache.taken, cuts), strict=True)
-    kept = zip(walks, laps.mapped[odometry.starts], strict=True)
-    trajectories = [(latents, actions[1:]) for (latents, actions), mapped in kept if mapped]
+    latents = laps.poses.latents()
+    trajectories = odometry.trajectories(latents, cache.taken, laps.mapped[odometry.starts])
     dynamics = _dynamics(
         cache, odometry.take(laps.mapped).unblocked(), laps.poses.take(laps.mapped)
     )
-    note_visits(dynamics, trajectories, laps.poses.latents()[laps.mapped & odometry.moved])
+    note_visits(dynamics, trajectories, latents[laps.mapped & odometry.moved])
     notes = {
         "momentum": True,
         "track": True,
